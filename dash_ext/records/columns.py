@@ -1,0 +1,118 @@
+"""Arrow arrays from Python and NumPy values, and back.
+
+`pa.array`, `pa.scalar` and `Array.to_numpy` import pandas where it is installed. That costs
+0.3 s and 50 MB, and on one of our threads it would race the user's own imports. So arrays are
+built from buffers here, and nothing else in the package calls those three.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from dash_ext.records.structs import Row
+
+Array = npt.NDArray[Any]
+
+
+def _numpy_type(kind: pa.DataType) -> str:
+    return f"<{'f' if pa.types.is_floating(kind) else 'i'}{kind.bit_width // 8}"
+
+
+def _bits(flags: Sequence[bool]) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(np.array(flags, dtype=bool), bitorder="little"))
+
+
+def _offsets(items: Sequence[Any], dtype: str = "<i4") -> pa.Buffer:
+    return pa.py_buffer(np.cumsum([0, *map(len, items)]).astype(dtype))
+
+
+def from_numpy(values: Array, kind: pa.DataType) -> pa.Array:
+    data = np.ascontiguousarray(values, dtype=_numpy_type(kind))
+    return pa.Array.from_buffers(kind, len(data), [None, pa.py_buffer(data)])
+
+
+def to_numpy(column: pa.Array, null: float = 0) -> Array:
+    """A numeric or timestamp column's values, with `null` where there is none."""
+    dtype = _numpy_type(column.type)
+    if len(column) == 0:
+        return np.empty(0, dtype)
+    validity, data = column.buffers()
+    end = column.offset + len(column)
+    values = np.frombuffer(data, dtype, count=end)[column.offset :]
+    if column.null_count:
+        valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
+        return np.where(valid[column.offset : end], values, null)
+    return values
+
+
+def build(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    """An array of type `kind`. None is null; a struct's value is a dict or has attributes."""
+    present = [value is not None for value in values]
+    buffers = [None if all(present) else _bits(present)]
+    children = None
+    if kind == pa.string():
+        texts = [(value or "").encode(errors="backslashreplace") for value in values]
+        buffers += [_offsets(texts), pa.py_buffer(b"".join(texts))]
+    elif kind == pa.large_binary():
+        blobs = [value or b"" for value in values]
+        buffers += [_offsets(blobs, "<i8"), pa.py_buffer(b"".join(blobs))]
+    elif kind == pa.bool_():
+        buffers.append(_bits([bool(value) for value in values]))
+    elif pa.types.is_struct(kind):
+        children = [build([_member(v, f.name) for v in values], f.type) for f in kind]
+    elif pa.types.is_map(kind):
+        maps = [dict(value or {}) for value in values]
+        keys = build([key for pairs in maps for key in pairs], kind.key_type)
+        items = build([item for pairs in maps for item in pairs.values()], kind.item_type)
+        buffers.append(_offsets(maps))
+        fields = [kind.key_field, kind.item_field]
+        children = [pa.StructArray.from_arrays([keys, items], fields=fields)]
+    elif pa.types.is_list(kind):
+        lists = [() if value is None else value for value in values]
+        buffers.append(_offsets(lists))
+        children = [build([item for items in lists for item in items], kind.value_type)]
+    else:
+        filled = values if buffers[0] is None else [0 if v is None else v for v in values]
+        buffers.append(pa.py_buffer(np.array(filled, _numpy_type(kind))))
+    return pa.Array.from_buffers(kind, len(values), buffers, children=children)
+
+
+def _member(struct: Any, name: str) -> Any:
+    if struct is None:
+        return None
+    return struct.get(name) if isinstance(struct, dict) else getattr(struct, name)
+
+
+def build_batch(rows: Sequence[Row], schema: pa.Schema) -> pa.RecordBatch:
+    arrays = [build([row.get(field.name) for row in rows], field.type) for field in schema]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def constant(text: str, length: int) -> pa.DictionaryArray:
+    """One string, `length` times, at a byte a row."""
+    zeros = from_numpy(np.zeros(length, np.int8), pa.int8())
+    return pa.DictionaryArray.from_arrays(zeros, build([text], pa.string()), safe=False)
+
+
+def codes(column: pa.Array) -> tuple[Array, list[Any]]:
+    """A string column as a code a row and each code's string. Nulls get the last code, None."""
+    encoded = column.dictionary_encode()
+    labels = [*encoded.dictionary.to_pylist(), None]
+    return to_numpy(encoded.indices, null=len(labels) - 1), labels
+
+
+def keep(batch: pa.RecordBatch, column: str, wanted: Sequence[str]) -> pa.RecordBatch:
+    """The rows whose string in `column` is one of `wanted`."""
+    row_codes, labels = codes(batch[column])
+    mask = np.array([label in wanted for label in labels])[row_codes]
+    return batch if mask.all() else batch.take(from_numpy(np.flatnonzero(mask), pa.int64()))
+
+
+def to_rows(batch: pa.RecordBatch) -> list[Row]:
+    """`to_pylist`, with `time` as microseconds."""
+    position = batch.schema.get_field_index("time")
+    rows: list[Row] = batch.set_column(position, "time", batch["time"].view(pa.int64())).to_pylist()
+    return rows

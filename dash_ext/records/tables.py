@@ -1,0 +1,89 @@
+"""The schema of every table. docs/format.md describes each column."""
+
+import numpy as np
+import pyarrow as pa
+
+from dash_ext.records import columns
+from dash_ext.records.previews import TensorRecord
+from dash_ext.records.reports import Parameter, Reading, Report
+from dash_ext.records.structs import Row, arrow_fields, to_row
+
+TIME = pa.timestamp("us", tz="UTC")
+HEADER = (
+    pa.field("session_id", pa.string()),
+    pa.field("worker_id", pa.string()),
+    pa.field("kind", pa.string()),
+    pa.field("time", TIME),
+    pa.field("step", pa.int64()),
+    pa.field("attempt", pa.int32()),
+)
+_NAME = pa.field("name", pa.string())
+_MODEL_NAME = pa.field("model_name", pa.string())
+_VALUE = pa.field("value", pa.float64())
+_DATA = pa.field("data", pa.large_binary())
+_PARTS = ("software", "hardware", "model")
+
+_FIELDS = {
+    "reports": [*(pa.field(f"has_{part}", pa.bool_()) for part in _PARTS), *arrow_fields(Report)],
+    "metrics": [_NAME, _VALUE],
+    "resources": arrow_fields(Reading),
+    "parameters": [_MODEL_NAME, pa.field("revision", pa.int64()), *arrow_fields(Parameter)],
+    "layers": [_MODEL_NAME, _NAME, pa.field("role", pa.string()), *arrow_fields(TensorRecord)],
+    "tensors": [_NAME, *arrow_fields(TensorRecord), pa.field("digest", pa.string()), _DATA],
+    "events": [_NAME, pa.field("details", pa.string())],
+}
+SCHEMAS = {table: pa.schema([*HEADER, *fields]) for table, fields in _FIELDS.items()}
+# No two tables share a kind: that is how the one-file export is taken apart again.
+KINDS = {
+    "reports": ("report",),
+    "metrics": ("metric",),
+    "resources": ("resource",),
+    "parameters": ("parameter", "buffer"),
+    "layers": ("layer",),
+    "tensors": ("tensor",),
+    "events": ("status", "resume", "cell_start", "cell_end", "exception", "fault"),
+}
+# The one-file export: every table's rows under one schema.
+FLAT = pa.schema([*HEADER, _NAME, _VALUE, pa.field("fields", pa.string()), _DATA])
+
+
+def _stored_schema(table: str) -> pa.Schema:
+    constant = {"session_id", "worker_id", "attempt"}
+    if len(KINDS[table]) == 1:
+        constant.add("kind")
+    return pa.schema([field for field in SCHEMAS[table] if field.name not in constant])
+
+
+# What a worker's own files hold. The columns left out are in their metadata.
+STORED = {table: _stored_schema(table) for table in SCHEMAS}
+
+
+def report_row(report: Report) -> Row:
+    row = to_row(report)
+    return row | {f"has_{part}": row[part] is not None for part in _PARTS}
+
+
+def complete(batch: pa.RecordBatch, table: str, constants: dict[str, str]) -> pa.RecordBatch:
+    """Give stored rows the table's columns, dropping the columns and kinds that it lacks.
+
+    Strings may still be dictionary-encoded, which is what exports and charts want.
+    """
+    names = set(batch.schema.names)
+    if "kind" in names:
+        batch = columns.keep(batch, "kind", KINDS[table])
+    elif constants.get("kind") not in KINDS[table]:
+        batch = batch.slice(0, 0)
+    arrays = []
+    for field in SCHEMAS[table]:
+        if field.name in names:
+            array = batch[field.name]
+            if array.type != field.type and not pa.types.is_dictionary(array.type):
+                array = array.cast(field.type)
+        elif field not in HEADER or field.name not in constants:
+            array = pa.nulls(len(batch), field.type)
+        elif field.name == "attempt":
+            array = columns.from_numpy(np.full(len(batch), int(constants["attempt"])), field.type)
+        else:
+            array = columns.constant(constants[field.name], len(batch))
+        arrays.append(array)
+    return pa.RecordBatch.from_arrays(arrays, names=SCHEMAS[table].names)

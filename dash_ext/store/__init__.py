@@ -1,0 +1,1 @@
+"""Sessions on disk: segments, tailing, compaction, exports and the list of sessions."""

@@ -1,0 +1,47 @@
+"""What every stored form of a session offers to readers."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class SessionInfo:
+    session_id: str
+    name: str
+    created: int | None = None
+    origin: str | None = None
+    status: str = "unknown"
+    # The last heartbeat.
+    updated: int | None = None
+    # The highest step so far.
+    step: int | None = None
+    # Each device's `device`, `used` and `limit` at the last heartbeat.
+    memory: list[dict[str, object]] = field(default_factory=list)
+
+    @staticmethod
+    def known_fields(fields: dict[str, Any]) -> dict[str, Any]:
+        return {f.name: fields[f.name] for f in dataclasses.fields(SessionInfo) if f.name in fields}
+
+
+class Cursor(Protocol):
+    def read(self) -> Iterator[pa.RecordBatch]:
+        """The rows that arrived since the last call, as `tables.complete` shapes them."""
+
+    def losses(self) -> list[str]:
+        """What could not be read so far, in words."""
+
+
+class Archive(Protocol):
+    """A session folder, live or not, or an export."""
+
+    @property
+    def path(self) -> Path: ...
+
+    def info(self) -> SessionInfo: ...
+
+    def cursor(self, table: str) -> Cursor: ...

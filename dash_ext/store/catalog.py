@@ -1,0 +1,49 @@
+"""Finding recordings: what a path holds, and which sessions a folder holds."""
+
+import contextlib
+from pathlib import Path
+
+from dash_ext.records.errors import FormatError
+from dash_ext.store import layout
+from dash_ext.store.archive import Archive, SessionInfo
+from dash_ext.store.exported import Export, is_export_folder
+from dash_ext.store.session_folder import SessionFolder, is_session
+
+
+def open_archive(path: Path, *, salvage: bool = False) -> Archive:
+    if not path.exists():
+        raise FileNotFoundError(f"there is no session or export at {path}")
+    if path.is_dir() and is_session(path):
+        return SessionFolder(path)
+    if path.is_file() or is_export_folder(path):
+        return Export(path, salvage=salvage)
+    if list_sessions(path):
+        raise FormatError(f"{path.name} is a folder of sessions; open one of the folders in it")
+    raise FormatError(f"{path.name} is neither a session's folder nor an export")
+
+
+def list_sessions(root: Path) -> list[tuple[Path, SessionInfo]]:
+    """The sessions directly in `root`, the oldest first."""
+    found = []
+    for path in (Path(entry.path) for entry in layout.entries(root) if entry.is_dir()):
+        # One that is in a newer format is still listed: opening it says what to do.
+        with contextlib.suppress(OSError):
+            if is_session(path):
+                found.append((path, _info(path)))
+    return sorted(found, key=lambda item: (item[1].created or 0, item[0]))
+
+
+def _info(path: Path) -> SessionInfo:
+    try:
+        return SessionFolder(path).info()
+    except FormatError:
+        return SessionInfo(path.name, path.name)
+
+
+def find_session(reference: layout.StrPath, root: Path) -> Path:
+    """A recording by its path, or a session in `root` by its id or name (the newest so named)."""
+    path = Path(reference).expanduser()
+    if path.is_file() or is_session(path) or is_export_folder(path):
+        return path.resolve()
+    named = [p for p, info in list_sessions(root) if str(reference) in (info.session_id, info.name)]
+    return named[-1] if named else path.resolve()

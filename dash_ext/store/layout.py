@@ -1,0 +1,105 @@
+"""Where a session's files are, and how sessions and workers get their folders."""
+
+import os
+import re
+import time
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from dash_ext.records.version import FORMAT, FORMAT_VERSION
+from dash_ext.store.liveness import now
+from dash_ext.store.notes import write_note
+
+ROOT_NAME = "dash_sessions"
+ROOT_VARIABLE = "DASH_EXT_DIR"
+IDENTITY_FILE = "session.json"
+WORKERS = "workers"
+LIVE, COMPACTED = ".arrows", ".arrow"
+
+_WORKER_FOLDER = re.compile(r"([\w-]+)\.([0-9]+)")
+_SEGMENT = re.compile(r"([a-z]+)-([0-9]+)(\.arrows?)")
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Identity:
+    session_id: str
+    name: str
+    created: int
+    # The notebook or script that started the session.
+    origin: str | None
+
+
+@dataclass(frozen=True)
+class Worker:
+    """One attempt of one process in a session."""
+
+    session: Path
+    worker_id: str
+    attempt: int
+
+    @property
+    def folder(self) -> Path:
+        return self.session / WORKERS / f"{self.worker_id}.{self.attempt}"
+
+    def segment(self, table: str, number: int, suffix: str) -> Path:
+        return self.folder / f"{table}-{number:06d}{suffix}"
+
+    def segments(self, table: str) -> set[int]:
+        """The numbers of a table's segments, live or compacted."""
+        found = (_SEGMENT.fullmatch(entry.name) for entry in entries(self.folder))
+        return {int(match[2]) for match in found if match and match[1] == table}
+
+
+def entries(folder: Path) -> list[os.DirEntry[str]]:
+    """What a folder holds, without links: a session must not lead a reader out of itself."""
+    try:
+        with os.scandir(folder) as listing:
+            return [entry for entry in listing if not entry.is_symlink()]
+    except OSError:
+        return []
+
+
+def workers(session: Path) -> list[Worker]:
+    folder = session / WORKERS
+    names = [] if folder.is_symlink() else [entry.name for entry in entries(folder)]
+    found = [Worker(session, m[1], int(m[2])) for m in map(_WORKER_FOLDER.fullmatch, names) if m]
+    return sorted(found, key=lambda w: (len(w.worker_id), w.worker_id, w.attempt))
+
+
+def resolve_root(root: StrPath | None) -> Path:
+    """An absolute path, so that a later `chdir` moves nothing."""
+    return Path(root or os.environ.get(ROOT_VARIABLE) or ROOT_NAME).expanduser().resolve()
+
+
+def new_identity(name: str | None, origin: str | None) -> Identity:
+    session_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+    default = f"{Path(origin).stem if origin else 'session'}-{session_id[-6:]}"
+    return Identity(session_id, name or default, now(), origin)
+
+
+def create_session(folder: Path, identity: Identity) -> None:
+    root = folder.parent
+    # A folder that was there before may hold files that the user wants in git.
+    ours = root.name == ROOT_NAME or not root.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    ((root if ours else folder) / ".gitignore").write_text("*\n")
+    note = {"format": FORMAT, "version": FORMAT_VERSION, **vars(identity)}
+    write_note(folder / IDENTITY_FILE, note)
+
+
+def claim_worker(session: Path, worker_id: str) -> Worker:
+    """Make the folder of this worker's next attempt. `mkdir` settles a race between two."""
+    attempt = max((w.attempt + 1 for w in workers(session) if w.worker_id == worker_id), default=0)
+    while True:
+        worker = Worker(session, worker_id, attempt)
+        try:
+            worker.folder.mkdir(parents=True)
+        except FileExistsError:
+            if not worker.folder.is_dir():
+                raise
+            attempt += 1
+        else:
+            return worker

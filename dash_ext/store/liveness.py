@@ -1,0 +1,93 @@
+"""Heartbeats, and what they say about a worker."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import os
+import socket
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from dash_ext.store.notes import read_note, write_note
+
+RUNNING = "running"
+BEAT_SECONDS = 1.0
+# Leaves room for a network file system's caches and for clocks that differ a little.
+_STALE_SECONDS = 15.0
+_FILE = "heartbeat.json"
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    status: str
+    # Microseconds since 1970, like every time in the format.
+    time: int
+    step: int | None
+    memory: list[dict[str, object]]
+    # Where `pid` means something: one host's one set of process ids.
+    place: str
+    pid: int
+    process_started: float
+    # The worker folder's inode, which tells the original from a copy.
+    inode: int
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+@functools.cache
+def _place() -> str:
+    parts = [socket.gethostname()]
+    with contextlib.suppress(OSError):
+        parts.append(os.readlink("/proc/self/ns/pid"))
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:16]
+
+
+@functools.cache
+def _started(pid: int) -> float:
+    return psutil.Process(pid).create_time()
+
+
+def beat(folder: Path, status: str, step: int | None, memory: list[dict[str, object]]) -> None:
+    pid = os.getpid()
+    inode = folder.stat().st_ino
+    heartbeat = Heartbeat(status, now(), step, memory, _place(), pid, _started(pid), inode)
+    write_note(folder / _FILE, vars(heartbeat))
+
+
+def read_heartbeat(folder: Path) -> Heartbeat | None:
+    """The worker's last heartbeat, with the status that it implies now."""
+    heartbeat = _read(folder)
+    if heartbeat is None or heartbeat.status != RUNNING:
+        return heartbeat
+    status = _judge(heartbeat, folder)
+    # The worker may have closed and gone between our two looks.
+    if status == "killed" and (latest := _read(folder)) and latest.status != RUNNING:
+        return latest
+    return dataclasses.replace(heartbeat, status=status)
+
+
+def _read(folder: Path) -> Heartbeat | None:
+    note = read_note(folder / _FILE) or {}
+    names = [field.name for field in dataclasses.fields(Heartbeat)]
+    return Heartbeat(*(note[name] for name in names)) if note.keys() >= set(names) else None
+
+
+def _judge(heartbeat: Heartbeat, folder: Path) -> str:
+    fresh = abs(now() - heartbeat.time) < _STALE_SECONDS * 1e6
+    try:
+        if heartbeat.place == _place() and heartbeat.inode == folder.stat().st_ino:
+            process = psutil.Process(heartbeat.pid)
+            # A start time moves when the clock is set, so a fresh heartbeat outweighs it.
+            same = fresh or abs(process.create_time() - heartbeat.process_started) < 2
+            return RUNNING if same and process.status() != psutil.STATUS_ZOMBIE else "killed"
+    except psutil.NoSuchProcess:
+        return "killed"
+    except (OSError, psutil.Error):
+        pass
+    return RUNNING if fresh else "unknown"

@@ -1,0 +1,129 @@
+"""Checksummed Arrow IPC, which any Arrow reader still opens.
+
+A flipped bit can make pyarrow return wrong values or crash, so no byte is decoded before its
+checksum holds. A file is a run of blocks, each ending with a record batch whose custom metadata
+has a seal: the block's place in the file and its CRC-32. Seals are found by searching for their
+text, so a reader needs no flatbuffer to find a block, and finds the next one after damage.
+"""
+
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import pyarrow as pa
+
+FILE_MAGIC = b"ARROW1\0\0"
+# The first block holds the schema and the dictionaries; only finished files have the last.
+OPEN, CLOSE = "open", "close"
+
+_KEY = "dash_ext.seal"
+_SEAL = re.compile(
+    rb"DASHSEAL:([a-z_]{12}):([0-9a-f]{12}):([0-9a-f]{12}):([0-9a-f]{12}):([0-9a-f]{8}):"
+    rb"([0-9a-f]{8})"
+)
+_NO_CHECKSUM = b"0" * 8
+# Bytes searched at a time: many small live blocks per read, and a bound on memory.
+_WINDOW = 1 << 20
+
+
+def _seal(label: str, start: int, end: int, first_row: int, rows: int) -> bytes:
+    place = f"DASHSEAL:{label:_<12}:{start:012x}:{end:012x}:{first_row:012x}:{rows:08x}:"
+    return place.encode() + _NO_CHECKSUM
+
+
+_BLANK = _seal("", 0, 0, 0, 0)
+
+
+class Sealer:
+    """Turns record batches into the bytes of an IPC stream or, if `finished`, a zstd IPC file.
+
+    `sample` gives the schema and, for dictionary columns, the dictionaries of all batches.
+    """
+
+    def __init__(self, sample: pa.RecordBatch, *, finished: bool) -> None:
+        self._sink = io.BytesIO()
+        self._empty = sample.slice(0, 0)
+        self._offset = 0
+        self._rows = 0
+        options = pa.ipc.IpcWriteOptions(
+            compression="zstd" if finished else None, use_threads=False
+        )
+        create = pa.ipc.new_file if finished else pa.ipc.new_stream
+        self._writer = create(self._sink, sample.schema, options=options)
+
+    def opening(self) -> bytearray:
+        return self.block(OPEN, self._empty)
+
+    def block(self, label: str, batch: pa.RecordBatch) -> bytearray:
+        self._writer.write_batch(batch, custom_metadata={_KEY: _BLANK})
+        data = self._written()
+        # Users' text could spell a blank seal. It comes before the real one in the opening
+        # block, and after it in all others.
+        at = data.rfind(_BLANK) if label == OPEN else data.find(_BLANK)
+        end = at + len(_BLANK)
+        data[at:end] = _seal(label, self._offset, self._offset + len(data), self._rows, len(batch))
+        data[end - len(_NO_CHECKSUM) : end] = b"%08x" % zlib.crc32(data)
+        self._offset += len(data)
+        self._rows += len(batch)
+        return data
+
+    def closing(self) -> bytearray:
+        data = self.block(CLOSE, self._empty)
+        self._writer.close()
+        return data + self._written()
+
+    def _written(self) -> bytearray:
+        data = bytearray(self._sink.getbuffer())
+        self._sink.seek(0)
+        self._sink.truncate()
+        return data
+
+
+@dataclass(frozen=True)
+class Block:
+    label: str
+    start: int
+    end: int
+    # How many rows the file holds before this block.
+    first_row: int
+    rows: int
+    data: bytes
+
+
+def scan(file: BinaryIO, offset: int = 0) -> Iterator[Block]:
+    """Every intact block from `offset` on. What lies between two of them is damaged."""
+    size = file.seek(0, io.SEEK_END)
+    position = offset
+    while position < size:
+        file.seek(position)
+        window = file.read(min(_WINDOW, size - position))
+        for match in _SEAL.finditer(window):
+            start, end, first_row, rows, checksum = (int(f, 16) for f in match.groups()[1:])
+            if not offset <= start <= position + match.start() < end <= size:
+                continue
+            if position <= start and end <= position + len(window):
+                data = window[start - position : end - position]
+            else:
+                file.seek(start)
+                data = file.read(end - start)
+            if _checksum(data, position + match.start(6) - start) == checksum:
+                offset = end
+                yield Block(match[1].decode().rstrip("_"), start, end, first_row, rows, data)
+        if len(window) < _WINDOW:
+            return
+        # The overlap catches a seal that straddles two windows.
+        position = max(offset, position + _WINDOW - len(_BLANK))
+
+
+def _checksum(data: bytes, at: int) -> int:
+    view = memoryview(data)
+    return zlib.crc32(view[at + len(_NO_CHECKSUM) :], zlib.crc32(_NO_CHECKSUM, zlib.crc32(view[:at])))
+
+
+def decode(opening: Block, blocks: list[Block]) -> pa.Table:
+    stream = b"".join([opening.data.removeprefix(FILE_MAGIC), *(block.data for block in blocks)])
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    return pa.ipc.open_stream(stream, options=options).read_all()

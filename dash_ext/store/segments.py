@@ -1,0 +1,79 @@
+"""Appending one table's rows to a worker's live segments."""
+
+import io
+from pathlib import Path
+
+import pyarrow as pa
+
+from dash_ext.records import columns, tables
+from dash_ext.store import metadata
+from dash_ext.store.layout import LIVE, Worker
+from dash_ext.store.seals import Sealer
+
+# Compacting this much takes well under a tenth of a second, so it never holds up new rows long.
+SEGMENT_BYTES = 8 << 20
+
+
+class SegmentWriter:
+    """Rows wait in memory until `write` succeeds, so a full disk loses and doubles nothing."""
+
+    def __init__(self, session_id: str, worker: Worker, table: str) -> None:
+        self._worker = worker
+        self._table = table
+        constants = {
+            "session_id": session_id,
+            "worker_id": worker.worker_id,
+            "attempt": str(worker.attempt),
+        }
+        if "kind" not in tables.STORED[table].names:
+            constants["kind"] = tables.KINDS[table][0]
+        schema = metadata.labelled(tables.STORED[table], table, constants)
+        self._sample = columns.build_batch([], schema)
+        self._number = 0
+        self._waiting: list[pa.RecordBatch] = []
+        self._begin()
+
+    def _begin(self) -> None:
+        self._sealer = Sealer(self._sample, finished=False)
+        self._file: io.FileIO | None = None
+        self._size = 0
+        self._unwritten = bytearray()
+
+    @property
+    def waiting_bytes(self) -> int:
+        return sum(batch.nbytes for batch in self._waiting) + len(self._unwritten)
+
+    @property
+    def full(self) -> bool:
+        return self._size >= SEGMENT_BYTES
+
+    def append(self, batch: pa.RecordBatch) -> None:
+        self._waiting.append(batch)
+
+    def write(self) -> None:
+        """Hand all waiting rows to the operating system, or raise OSError and keep them."""
+        while self._waiting or self._unwritten:
+            if self._file is None:
+                self._file = io.FileIO(self._path(), "x")
+                self._unwritten += self._sealer.opening()
+            if not self._unwritten:
+                self._unwritten = self._sealer.block(self._table, pa.concat_batches(self._waiting))
+                self._waiting.clear()
+            # After a failure this goes on in mid-block, so readers never see a hole.
+            self._file.seek(self._size)
+            written = self._file.write(self._unwritten)
+            self._size += written
+            del self._unwritten[:written]
+
+    def roll(self) -> Path | None:
+        """End the current segment and return it, if there is one. Later rows begin the next."""
+        if self._file is None:
+            return None
+        self._file.close()
+        path = self._path()
+        self._number += 1
+        self._begin()
+        return path
+
+    def _path(self) -> Path:
+        return self._worker.segment(self._table, self._number, LIVE)

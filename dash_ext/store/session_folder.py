@@ -1,0 +1,144 @@
+"""Reading a session's own folder, while it is written or afterwards."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from dash_ext.records import tables
+from dash_ext.store import layout, metadata
+from dash_ext.store.archive import SessionInfo
+from dash_ext.store.layout import COMPACTED, LIVE, Worker
+from dash_ext.store.liveness import RUNNING, Heartbeat, read_heartbeat
+from dash_ext.store.notes import read_note
+from dash_ext.store.tail import Tail
+
+# A session has the first of these that any of its workers has.
+_STATUS_ORDER = (RUNNING, "killed", "failed", "interrupted", "unknown", "finished")
+
+
+def is_session(path: Path) -> bool:
+    return bool(layout.workers(path)) and (path / layout.IDENTITY_FILE).exists()
+
+
+class SessionFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        note = read_note(path / layout.IDENTITY_FILE)
+        self._damaged = note is None
+        if note is None:
+            # The rows say which session they belong to, so only the name is lost.
+            note = {"session_id": path.name, "name": path.name}
+        else:
+            metadata.check_format(note.get("format"), note.get("version"), path.name)
+        self._identity = SessionInfo.known_fields(note)
+
+    def info(self) -> SessionInfo:
+        latest = {worker.worker_id: worker for worker in layout.workers(self.path)}
+        beats: list[Heartbeat] = list(filter(None, (read_heartbeat(w.folder) for w in latest.values())))
+        if not beats:
+            return SessionInfo(**self._identity)
+        statuses = {beat.status for beat in beats}
+        return SessionInfo(
+            **self._identity,
+            status=next((status for status in _STATUS_ORDER if status in statuses), "unknown"),
+            updated=max(beat.time for beat in beats),
+            step=max((beat.step for beat in beats if beat.step is not None), default=None),
+            memory=beats[0].memory,
+        )
+
+    def cursor(self, table: str) -> "_FolderCursor":
+        loss = f"{layout.IDENTITY_FILE} is damaged: the session's name and start are lost"
+        return _FolderCursor(self.path, table, [loss] if self._damaged else [])
+
+
+class _FolderCursor:
+    def __init__(self, session: Path, table: str, losses: list[str]) -> None:
+        self._session = session
+        self._table = table
+        self._losses = losses
+        self._streams: dict[Worker, _Stream] = {}
+
+    def read(self) -> Iterator[pa.RecordBatch]:
+        for worker in layout.workers(self._session):
+            if worker not in self._streams:
+                self._streams[worker] = _Stream(worker, self._table)
+            yield from self._streams[worker].read()
+
+    def losses(self) -> list[str]:
+        return [*self._losses, *(loss for s in self._streams.values() for loss in s.losses())]
+
+
+class _Stream:
+    """One worker's segments of one table, in order, while they grow and are compacted."""
+
+    def __init__(self, worker: Worker, table: str) -> None:
+        self._worker = worker
+        self._table = table
+        self._number = 0
+        self._path: Path | None = None
+        self._tail: Tail | None = None
+        self._past_losses: list[str] = []
+        self._cut_short = False
+
+    def read(self) -> Iterator[pa.RecordBatch]:
+        # Listed before reading: a segment with a successor then is certain to be complete.
+        last = max(self._worker.segments(self._table), default=-1)
+        while self._number <= last:
+            yield from self._read_segment()
+            if self._tail is None:
+                self._past_losses.append(f"{self._name(self._segment(COMPACTED))} is missing")
+            elif self._number == last and not self._tail.closed:
+                if self._tail.loose_bytes and self._has_ended():
+                    # The worker may have finished the block just before it ended.
+                    yield from self._read_segment()
+                    self._cut_short = self._tail.loose_bytes > 0
+                return
+            else:
+                self._cut_short = self._tail.loose_bytes > 0
+            self._past_losses = self.losses()
+            self._number += 1
+            self._path, self._tail, self._cut_short = None, None, False
+
+    def losses(self) -> list[str]:
+        if self._tail is None:
+            return list(self._past_losses)
+        ending = f"{self._tail.name} is cut short or damaged: its rows after the first "
+        cut = [f"{ending}{self._tail.rows:,} are lost"] if self._cut_short else []
+        return [*self._past_losses, *self._tail.losses, *cut]
+
+    def _read_segment(self) -> Iterator[pa.RecordBatch]:
+        opened = self._open()
+        if opened is None:
+            return
+        path, file = opened
+        if path != self._path or self._tail is None:
+            seen = self._tail.rows if self._tail else 0
+            self._path, self._tail = path, Tail(self._name(path), self._table, skip_rows=seen)
+        with file:
+            for batch in self._tail.read(file):
+                yield tables.complete(batch, self._table, self._tail.labels)
+        if path.suffix == COMPACTED and not self._tail.closed:
+            self._tail.loose_bytes = max(1, self._tail.loose_bytes)
+
+    def _open(self) -> tuple[Path, BinaryIO] | None:
+        # The compacted file may replace the live one between the first two tries.
+        for suffix in (COMPACTED, LIVE, COMPACTED):
+            path = self._segment(suffix)
+            try:
+                if path.is_file() and not path.is_symlink():
+                    return path, path.open("rb")
+            except FileNotFoundError:
+                continue
+        return None
+
+    def _has_ended(self) -> bool:
+        heartbeat = read_heartbeat(self._worker.folder)
+        return heartbeat is None or heartbeat.status != RUNNING
+
+    def _segment(self, suffix: str) -> Path:
+        return self._worker.segment(self._table, self._number, suffix)
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self._worker.session).as_posix()
