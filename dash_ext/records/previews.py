@@ -49,3 +49,12 @@ class TensorRecord:
     text: str | None = None
     # Why there are no statistics.
     reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Describes stored values, which for a quantized tensor or a shard differ from the tensor's."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    digest: str

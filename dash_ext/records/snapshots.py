@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from dash_ext.records.columns import Array
 from dash_ext.records.errors import FormatError, RecordingWarning
+from dash_ext.records.previews import Snapshot
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:
@@ -48,7 +49,8 @@ def compress(raw: bytes) -> bytes:
     return packed
 
 
-def decode(dtype: str, shape: Sequence[int], data: bytes, expected_digest: str) -> Array:
+def decode(snapshot: Snapshot, data: bytes | pa.Buffer) -> Array:
+    dtype, shape = snapshot.dtype, snapshot.shape
     try:
         kind = named_dtype(dtype)
         if kind.hasobject:
@@ -57,7 +59,7 @@ def decode(dtype: str, shape: Sequence[int], data: bytes, expected_digest: str) 
         raw = pa.Codec("zstd").decompress(data, size, asbytes=True)
     except (TypeError, OSError, pa.ArrowException) as error:
         raise FormatError(f"cannot decode a {dtype} snapshot: {error}") from None
-    if digest(dtype, shape, raw) != expected_digest:
+    if digest(dtype, shape, raw) != snapshot.digest:
         raise FormatError("the snapshot's values do not match its digest")
     return np.ndarray(tuple(shape), kind, bytearray(raw))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from dash_ext.records import columns
-from dash_ext.records.previews import TensorRecord
+from dash_ext.records.previews import Snapshot, TensorRecord
 from dash_ext.records.reports import Parameter, Reading, Report
 from dash_ext.records.structs import Row, arrow_fields, to_row
 
@@ -21,6 +21,7 @@ _NAME = pa.field("name", pa.string())
 _MODEL_NAME = pa.field("model_name", pa.string())
 _VALUE = pa.field("value", pa.float64())
 _DATA = pa.field("data", pa.large_binary())
+_SNAPSHOT = pa.field("snapshot", pa.struct(arrow_fields(Snapshot)))
 _PARTS = ("software", "hardware", "model")
 
 _FIELDS = {
@@ -29,7 +30,7 @@ _FIELDS = {
     "resources": arrow_fields(Reading),
     "parameters": [_MODEL_NAME, pa.field("revision", pa.int64()), *arrow_fields(Parameter)],
     "layers": [_MODEL_NAME, _NAME, pa.field("role", pa.string()), *arrow_fields(TensorRecord)],
-    "tensors": [_NAME, *arrow_fields(TensorRecord), pa.field("digest", pa.string()), _DATA],
+    "tensors": [_NAME, *arrow_fields(TensorRecord), _SNAPSHOT, _DATA],
     "events": [_NAME, pa.field("details", pa.string())],
 }
 SCHEMAS = {table: pa.schema([*HEADER, *fields]) for table, fields in _FIELDS.items()}

@@ -103,3 +103,8 @@ def claim_worker(session: Path, worker_id: str) -> Worker:
             attempt += 1
         else:
             return worker
+
+
+def file_stem(name: str) -> str:
+    """A session's name as a file's. Names are data, so nothing in one may act as a path."""
+    return re.sub(r"[^\w.=+-]+", "-", name)[:60].strip(".-") or "session"

@@ -54,6 +54,7 @@ class SegmentWriter:
         """Hand all waiting rows to the operating system, or raise OSError and keep them."""
         while self._waiting or self._unwritten:
             if self._file is None:
+                self._worker.folder.mkdir(exist_ok=True)
                 self._file = io.FileIO(self._path(), "x")
                 self._unwritten += self._sealer.opening()
             if not self._unwritten:

@@ -1,0 +1,64 @@
+"""A flight recorder for model training.
+
+In a notebook, `%load_ext dash_ext` starts recording and `%dash` shows the dashboard. In a script,
+the first call of `log`, `watch` or `tensor` starts it. Importing this package imports neither
+Jupyter nor any framework.
+"""
+
+import importlib
+from typing import Any
+
+from dash_ext.analysis.model_summary import Summary, summary
+from dash_ext.analysis.recording import Recording, sessions
+from dash_ext.analysis.recording import open_recording as open
+from dash_ext.analysis.tensor_preview import Preview, preview
+from dash_ext.api import Session, export, log, start, tensor, watch
+from dash_ext.capture.settings import configure
+from dash_ext.records.device import Device
+from dash_ext.records.errors import FormatError, RecordingWarning
+from dash_ext.records.version import __version__
+
+__all__ = [
+    "Device",
+    "FormatError",
+    "Preview",
+    "Recording",
+    "RecordingWarning",
+    "Session",
+    "Summary",
+    "__version__",
+    "configure",
+    "export",
+    "log",
+    "open",
+    "preview",
+    "sessions",
+    "start",
+    "summary",
+    "tensor",
+    "watch",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "widgets":
+        return importlib.import_module("dash_ext.widgets")
+    raise AttributeError(f"module 'dash_ext' has no attribute {name!r}")
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from dash_ext.jupyter import extension
+
+    extension.load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    from dash_ext.jupyter import extension
+
+    extension.unload()
+
+
+def _jupyter_server_extension_points() -> list[dict[str, Any]]:
+    from dash_ext.jupyter.server import DashExt
+
+    return [{"module": "dash_ext", "app": DashExt}]

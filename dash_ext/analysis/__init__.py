@@ -1,0 +1,1 @@
+"""Reading recordings, and the queries that views ask."""

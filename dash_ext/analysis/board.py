@@ -1,0 +1,96 @@
+"""The queries that views ask. The server, the widgets and the exported page all use these."""
+
+import threading
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+
+import pyarrow as pa
+
+from dash_ext.analysis.curves import Curves
+from dash_ext.analysis.frames import Part
+from dash_ext.analysis.report_parts import Notices, Reports
+from dash_ext.analysis.tensor_parts import RecordedTensors, Weights
+from dash_ext.store.archive import Archive, Cursor
+
+# Each part, and the tables that it is made from.
+PARTS = {
+    "summary": ("events", "reports"),
+    "metrics": ("metrics",),
+    "resources": ("resources",),
+    "environment": ("reports",),
+    "models": ("reports", "parameters"),
+    "weights": ("layers",),
+    "tensors": ("tensors",),
+}
+
+
+class Board:
+    """Follows one recording. An update reads only new rows, and memory does not grow with them."""
+
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+        self._lock = threading.Lock()
+        self._id = uuid.uuid4().hex[:8]
+        self._cursors: dict[str, Cursor] = {}
+        self._rows: Counter[str] = Counter()
+        self._reports, self._notices = Reports(), Notices()
+        metrics = Curves(("name",))
+        resources = Curves(("device", "name"), latest=("unit", "source", "reason"))
+        weights, tensors = Weights(), RecordedTensors()
+        self._readers: dict[str, Callable[[pa.RecordBatch], None]] = {
+            "events": self._notices.add,
+            "reports": self._reports.add,
+            "parameters": self._reports.add_parameters,
+            "metrics": metrics.add,
+            "resources": resources.add,
+            "layers": weights.add,
+            "tensors": tensors.add,
+        }
+        self._makers: dict[str, Callable[[], Part]] = {
+            "summary": self._summary,
+            "metrics": metrics.part,
+            "resources": resources.part,
+            "environment": self._reports.environment,
+            "models": self._reports.models,
+            "weights": weights.part,
+            "tensors": tensors.part,
+        }
+
+    def part(self, name: str) -> Part:
+        return self.changes([name], {})[name]
+
+    def changes(self, names: Iterable[str], have: Mapping[str, str]) -> dict[str, Part]:
+        """The parts whose `revision` is not the one in `have`."""
+        names = list(names)
+        changed = {}
+        with self._lock:
+            # Taken first: if it says "finished", every row is there to be read.
+            self._info = self.archive.info()
+            for table in dict.fromkeys(table for name in names for table in PARTS[name]):
+                self._read(table)
+            for name in names:
+                revision = f"{self._id}-{sum(self._rows[table] for table in PARTS[name])}"
+                if name == "summary":
+                    revision += f"-{self._info.status}-{self._info.updated}-{len(self.losses())}"
+                if have.get(name) != revision:
+                    changed[name] = self._makers[name]() | {"revision": revision}
+        return changed
+
+    def losses(self) -> list[str]:
+        return list(dict.fromkeys(loss for c in self._cursors.values() for loss in c.losses()))
+
+    def _read(self, table: str) -> None:
+        if table not in self._cursors:
+            self._cursors[table] = self.archive.cursor(table)
+        for batch in filter(len, self._cursors[table].read()):
+            self._readers[table](batch)
+            self._rows[table] += len(batch)
+
+    def _summary(self) -> Part:
+        ended_badly = self._info.status in ("failed", "interrupted")
+        return vars(self._info) | {
+            "models": self._reports.model_totals(),
+            "exception": self._notices.exception if ended_badly else None,
+            "warnings": [*self._notices.faults(), *self.losses()],
+        }

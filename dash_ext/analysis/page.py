@@ -1,0 +1,37 @@
+"""The dashboard as one HTML file that makes no request."""
+
+import html
+from pathlib import Path
+
+from dash_ext.analysis.assets import read_asset
+from dash_ext.analysis.board import PARTS, Board
+from dash_ext.analysis.frames import pack_as_text
+from dash_ext.store import atomic
+from dash_ext.store.archive import Archive
+from dash_ext.store.exporting import check_free_file
+
+_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
+
+
+def export_page(archive: Archive, target: Path, *, overwrite: bool) -> list[str]:
+    """Write the page, and return what was lost from the source."""
+    check_free_file(target, overwrite)
+    board = Board(archive)
+    parts = board.changes(PARTS, {})
+    page = f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>{html.escape(parts["summary"]["name"])}</title>
+<link rel="icon" href="data:,">
+<style>{read_asset("dashboard.css")}</style>
+<body class="dx-page">
+<div id="dashboard" data-frame="{pack_as_text(parts)}"></div>
+<script>{read_asset("page.js")}</script>
+</html>
+"""
+    with atomic.draft(target) as draft:
+        atomic.write_durably(draft, [page.encode(errors="replace")])
+        atomic.publish(draft, target, overwrite=overwrite)
+    return board.losses()

@@ -1,0 +1,97 @@
+"""The parts made from reports and events: models, the environment and notices."""
+
+import dataclasses
+import json
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from dash_ext.analysis.frames import Part
+from dash_ext.records import columns
+from dash_ext.records.config import config_lines
+from dash_ext.records.reports import Model, Parameter, Report
+from dash_ext.records.structs import from_row, to_row
+
+
+def model_part(
+    name: str, model: Model, parameters: Iterable[Parameter], buffers: Iterable[Parameter]
+) -> Part:
+    part = to_row(model)
+    del part["parameter_names"]
+    return part | {
+        "name": name,
+        "config": config_lines(model.config),
+        # Pairs, because a browser would put keys such as "0" first, out of their order.
+        "layers": list(model.layers.items()),
+        "memory": list(map(to_row, model.memory)),
+        "parameters": list(map(to_row, parameters)),
+        "buffers": list(map(to_row, buffers)),
+    }
+
+
+class Reports:
+    """The latest word on each thing, from the first worker that spoke of it."""
+
+    def __init__(self) -> None:
+        self._worker: str | None = None
+        self._environment: Part = {"software": None, "hardware": None, "config": []}
+        self._models: dict[str, tuple[tuple[str, int], Model]] = {}
+        self._tensors: dict[tuple[tuple[str, int], str], tuple[int, dict[str, list[Parameter]]]] = {}
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        for row in columns.to_rows(batch):
+            report = from_row(Report, row)
+            if report.model and report.model_name:
+                self._models[report.model_name] = (row["worker_id"], row["attempt"]), report.model
+            self._worker = self._worker or row["worker_id"]
+            if row["worker_id"] != self._worker:
+                continue
+            for name, part in (("software", report.software), ("hardware", report.hardware)):
+                if part is not None:
+                    self._environment[name] = dataclasses.asdict(part)
+            if report.config is not None:
+                self._environment["config"] = config_lines(report.config)
+
+    def add_parameters(self, batch: pa.RecordBatch) -> None:
+        for row in columns.to_rows(batch):
+            key = (row["worker_id"], row["attempt"]), row["model_name"]
+            if key not in self._tensors or self._tensors[key][0] != row["revision"]:
+                self._tensors[key] = row["revision"], {"parameter": [], "buffer": []}
+            self._tensors[key][1][row["kind"]].append(from_row(Parameter, row))
+
+    def environment(self) -> Part:
+        return dict(self._environment)
+
+    def models(self) -> Part:
+        parts = []
+        for name, (writer, model) in self._models.items():
+            _, tensors = self._tensors.get((writer, name), (0, {"parameter": [], "buffer": []}))
+            parts.append(model_part(name, model, tensors["parameter"], tensors["buffer"]))
+        return {"models": parts}
+
+    def model_totals(self) -> list[Part]:
+        fields = ("num_params", "num_trainable", "bytes", "partial")
+        return [
+            {"name": name, **{field: getattr(model, field) for field in fields}}
+            for name, (_, model) in self._models.items()
+        ]
+
+
+class Notices:
+    """Faults of the recorder, and the exception that ended the run if one did."""
+
+    def __init__(self) -> None:
+        self._faults: dict[str, str] = {}
+        self.exception: str | None = None
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        for row in columns.to_rows(columns.keep(batch, "kind", ["fault", "exception"])):
+            details = json.loads(row["details"] or "{}")
+            message, count = details.get("message"), details.get("count", 1)
+            if row["kind"] == "exception":
+                self.exception = f"{row['name']}: {message}" if message else row["name"]
+            else:
+                self._faults[row["name"]] = f"{message}" + (f" (count: {count:,})" * (count > 1))
+
+    def faults(self) -> list[str]:
+        return list(self._faults.values())

@@ -1,0 +1,124 @@
+"""A dashboard as plain text and as static HTML, for terminals and saved notebooks."""
+
+import re
+from html import escape
+
+import numpy as np
+
+from dash_ext.analysis import svg
+from dash_ext.analysis.board import Board
+from dash_ext.analysis.envelope import Envelope
+from dash_ext.analysis.frames import Part
+from dash_ext.records.units import format_bytes, format_duration, format_number
+
+# With these bounds a picture stays near 100 KB.
+_MAX_CHARTS, _MAX_LINES, _BUCKETS = 8, 20, 256
+_PARTS = ("summary", "metrics", "resources", "environment", "tensors")
+SECTIONS = ("metrics", "memory", "model", "tensors", "environment")
+
+
+def _headline(summary: Part) -> list[str]:
+    words = [summary["status"]]
+    if summary["step"] is not None:
+        words.append(f"step {summary['step']:,}")
+    if summary["created"] and summary["updated"]:
+        words.append(format_duration(max(0, summary["updated"] - summary["created"]) / 1e6))
+    return words
+
+
+def _more(lines: list[str], what: str) -> list[str]:
+    extra = len(lines) - _MAX_LINES
+    return lines[:_MAX_LINES] + [f"and {extra:,} more {what}"] * (extra > 0)
+
+
+def _loss_first(series: list[Part]) -> list[Part]:
+    return sorted(series, key=lambda one: not re.search("loss", one["name"], re.I))
+
+
+def _lines(parts: dict[str, Part], section: str) -> list[str]:
+    summary = parts["summary"]
+    if section == "metrics":
+        lines = [
+            f"{one['name']}: {format_number(one['value'][-1])} at step {one['step'][-1]:,.0f}"
+            + (f" ({one['nonfinite']:,} NaN or Inf)" if one["nonfinite"] else "")
+            for one in _loss_first(parts["metrics"]["series"])
+        ]
+        return _more(lines, "metrics") or ['No metrics yet: dash_ext.log({"loss": loss}) adds some.']
+    if section == "memory":
+        return [
+            f"{device['device']} memory: {format_bytes(device['used'])}"
+            + (f" of {format_bytes(device['limit'])}" if device["limit"] else "")
+            for device in summary["memory"]
+            if device["used"] is not None
+        ]
+    if section == "model":
+        return [
+            f"{model['name']}: {'at least ' * model['partial']}{model['num_params']:,} parameters, "
+            f"{model['num_trainable']:,} trainable, {format_bytes(model['bytes'])}"
+            for model in summary["models"]
+        ]
+    if section == "tensors":
+        latest = [(one["name"], one["previews"][-1]["text"]) for one in parts["tensors"]["tensors"]]
+        return _more([f"{name}: {(text or '').splitlines()[0]}" for name, text in latest], "tensors")
+    software, hardware = (parts["environment"][name] for name in ("software", "hardware"))
+    words = []
+    if software:
+        words.append(f"Python {software['python_version']}")
+        words += [f"{one['name']} {one['version']}" for one in software["frameworks"]]
+    if hardware:
+        words += [hardware["cpu_model"], *(card["name"] for card in hardware["accelerators"])]
+    return [" · ".join(filter(None, words))] if words else []
+
+
+def text(board: Board, sections: tuple[str, ...] = SECTIONS) -> str:
+    parts = board.changes(_PARTS, {})
+    summary = parts["summary"]
+    lines = [line for section in sections for line in _lines(parts, section)]
+    notices = list(filter(None, [summary["exception"], *summary["warnings"]]))
+    return "\n  ".join([" · ".join([summary["name"], *_headline(summary)]), *notices, *lines])
+
+
+def _thinned(series: Part) -> Part:
+    envelope = Envelope()
+    envelope.extend(series["step"], series["time"], series["value"])
+    return envelope.points(_BUCKETS)
+
+
+def _charts(parts: dict[str, Part], sections: tuple[str, ...]) -> list[str]:
+    charts = []
+    for one in _loss_first(parts["metrics"]["series"])[: _MAX_CHARTS * ("metrics" in sections)]:
+        points = _thinned(one)
+        steps = points["step"]
+        ends = (f"{steps.min():,.0f}", f"step {steps.max():,.0f}")
+        charts.append(svg.line_chart(one["name"], steps, points["value"], ends))
+    memory = [
+        one
+        for one in parts["resources"]["series"]
+        if one["name"] == ("memory.job" if one["device"] == "cpu" else "memory.used")
+    ]
+    for one in memory[: _MAX_CHARTS * ("memory" in sections)]:
+        points = _thinned(one)
+        known = np.isfinite(points["value"])
+        if known.any():
+            times, values = points["time"][known], points["value"][known]
+            ends = ("0 s", format_duration(float(np.ptp(times)) / 1e6))
+            charts.append(svg.line_chart(f"{one['device']} memory", times, values, ends, format_bytes))
+    return charts
+
+
+def html(board: Board, sections: tuple[str, ...] = SECTIONS) -> str:
+    parts = board.changes(_PARTS, {})
+    summary = parts["summary"]
+    notices = filter(None, [summary["exception"], *summary["warnings"]])
+    lines = [line for section in sections if section != "metrics" for line in _lines(parts, section)]
+    if "metrics" in sections and not 0 < len(parts["metrics"]["series"]) <= _MAX_CHARTS:
+        lines = _lines(parts, "metrics")[_MAX_CHARTS * bool(parts["metrics"]["series"]) :] + lines
+    return (
+        '<div class="dx-still" style="font-family:sans-serif;font-size:13px;line-height:1.6">'
+        f"<div><b>{escape(summary['name'])}</b> · {' · '.join(map(escape, _headline(summary)))}"
+        ' <span style="color:#858585">(static picture)</span></div>'
+        + "".join(f'<div style="color:#e0592a">{escape(notice)}</div>' for notice in notices)
+        + f"<div>{' '.join(_charts(parts, sections))}</div>"
+        + "".join(f"<div>{escape(line)}</div>" for line in lines)
+        + "</div>"
+    )

@@ -1,0 +1,268 @@
+"""Sessions as users hold them, and the current session of this process."""
+
+import atexit
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any, TypeVar
+
+from dash_ext.analysis.recording import open_recording
+from dash_ext.capture import placement
+from dash_ext.capture.arguments import check_name, check_step
+from dash_ext.capture.faults import Faults
+from dash_ext.capture.origin import find_origin
+from dash_ext.capture.recorder import Recorder, outcome
+from dash_ext.inspection import models
+from dash_ext.probes.machine import has_gpu
+from dash_ext.records.config import encode_config
+from dash_ext.records.device import Default
+from dash_ext.store import catalog, layout
+from dash_ext.store.layout import StrPath
+
+Model = TypeVar("Model")
+
+Default.has_gpu = staticmethod(has_gpu)
+
+
+class Session:
+    """One training run being recorded. `dash_ext.start` makes one. Safe to share among threads."""
+
+    def __init__(self, recorder: Recorder, *, implicit: bool) -> None:
+        self._recorder = recorder
+        # Started by us rather than by the user.
+        self._implicit = implicit
+
+    @property
+    def path(self) -> Path:
+        """The session's folder."""
+        return self._recorder.path
+
+    @property
+    def name(self) -> str:
+        return self._recorder.identity.name
+
+    def watch(self, model: Model, optimizer: object = None) -> Model:
+        """Record the model's report and previews of its weights, and return the model.
+
+        With an optimizer, its state is measured, and its steps become the default `step`.
+        """
+        state = [] if optimizer is None else models.optimizer_state(optimizer)
+        self._recorder.watch(model, models.structure_of(model), optimizer, state)
+        return model
+
+    def log(self, values: Mapping[str, Any], step: int | None = None) -> None:
+        """Record numbers, NumPy scalars or one-element tensors. Nested dicts become `a/b`."""
+        self._recorder.log(values, step)
+
+    def tensor(self, name: str, x: object, step: int | None = None, full: bool = False) -> None:
+        """Record a preview of `x` as it is now; `full` keeps every value too."""
+        self._recorder.tensor(name, x, step, full)
+
+    def export(self, path: StrPath, *, format: str | None = None, overwrite: bool = False) -> Path:
+        """Write everything recorded so far; see `Recording.export`."""
+        self._recorder.used = True
+        self.flush()
+        return open_recording(self.path).export(path, format=format, overwrite=overwrite)
+
+    def flush(self) -> None:
+        """Return once everything recorded so far is in the session's files."""
+        self._recorder.flush()
+
+    def close(self) -> None:
+        """Write what is left, end our threads and remove our hooks. Closing twice does nothing."""
+        self._end(self._recorder.training_outcome or "finished")
+
+    def _end(self, status: str, error: BaseException | None = None) -> None:
+        self._recorder.close(status, error)
+        _announce()
+
+    def _tidy(self) -> None:
+        """Remove a closed session that we started and the user never used."""
+        recorder = self._recorder
+        if self._implicit and not (recorder.used or recorder.in_child):
+            shutil.rmtree(self.path, ignore_errors=True)
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._end(outcome(error), error)
+
+    def __repr__(self) -> str:
+        state = "closed" if self._recorder.closed else "recording"
+        return f"<Session {self.name!r}, {state}, at {self.path}>"
+
+
+# The newest session, which stays here after it is closed so that it can be shown and exported.
+_latest: Session | None = None
+_lock = threading.RLock()
+_exit_hooked_in: int | None = None
+# Called when a session starts or ends. The IPython extension listens.
+listeners: list[Callable[[], None]] = []
+
+
+def latest() -> Session | None:
+    return _latest
+
+
+def recorder_of(session: Session) -> Recorder:
+    return session._recorder
+
+
+def current() -> Session:
+    """The open session, started if there is none."""
+    session = _latest
+    if session is None or session._recorder.closed:
+        with _lock:
+            session = _latest
+            if session is None or session._recorder.closed:
+                session = _begin(implicit=True)
+    return session
+
+
+def start(
+    name: str | None = None,
+    *,
+    root: StrPath | None = None,
+    config: object = None,
+    resume: StrPath | None = None,
+    step: int | None = None,
+) -> Session:
+    """Begin a session and make it the current one. The session before it is closed.
+
+    `resume` continues a session, given by its folder, id or name, as a new attempt. `step` is the
+    first step of calls that give none: by default 0, or on resuming the one after the highest.
+    """
+    with _lock:
+        return _begin(name, root, config, resume, step, implicit=False)
+
+
+def _begin(
+    name: str | None = None,
+    root: StrPath | None = None,
+    config: object = None,
+    resume: StrPath | None = None,
+    step: int | None = None,
+    *,
+    implicit: bool,
+) -> Session:
+    global _latest
+    # Everything is checked first, so that a wrong call leaves the current session as it is.
+    if name is not None:
+        check_name(name, "a session")
+    encoded = None if config is None else encode_config(config)
+    first_step = None if step is None else check_step(step)
+    folder, origin, faults = layout.resolve_root(root), find_origin(), Faults()
+    if resume is None:
+        files = placement.begin(folder, layout.new_identity(name, origin.path), faults)
+    else:
+        resumed = catalog.find_session(resume, folder)
+        if _latest is not None and _latest.path == resumed:
+            _latest._recorder.used = True
+            _latest.close()
+        files, highest = placement.resume(resumed)
+        if first_step is None and highest is not None:
+            first_step = highest + 1
+    finish()
+    _latest = Session(Recorder(files, faults, origin, encoded, first_step or 0), implicit=implicit)
+    _hook_exit()
+    _announce()
+    return _latest
+
+
+def finish() -> None:
+    """Close the newest session, and remove it if it was ours and went unused."""
+    if _latest is not None:
+        _latest.close()
+        _latest._tidy()
+
+
+def _announce() -> None:
+    for listener in listeners:
+        listener()
+
+
+def watch(model: Model, optimizer: object = None) -> Model:
+    """`Session.watch` on the current session.
+
+    In a session that you did not start yourself, a fresh model that takes the place of a trained
+    one begins a new session. So running a cell again gives a new curve, not one glued on.
+    """
+    state = [] if optimizer is None else models.optimizer_state(optimizer)
+    structure = models.structure_of(model)
+    with _lock:
+        session = current()
+        recorder = session._recorder
+        # A tree of arrays is a new object at every step, so it is a new run only in a cell that
+        # has not trained yet.
+        fresh = structure.framework != "arrays" or recorder.trained_only_in_earlier_cells
+        if (
+            session._implicit
+            and fresh
+            and recorder.has_steps
+            and not recorder.in_child
+            and recorder.models.is_successor(model, structure, optimizer is not None)
+        ):
+            session = _begin(root=session.path.parent, implicit=True)
+    session._recorder.watch(model, structure, optimizer, state)
+    return model
+
+
+def log(values: Mapping[str, Any], step: int | None = None) -> None:
+    """`Session.log` on the current session."""
+    current()._recorder.log(values, step)
+
+
+def tensor(name: str, x: object, step: int | None = None, full: bool = False) -> None:
+    """`Session.tensor` on the current session."""
+    current().tensor(name, x, step, full)
+
+
+def export(path: StrPath, *, format: str | None = None, overwrite: bool = False) -> Path:
+    """`Session.export` on the current session or, once that is closed, on the last one."""
+    return shown().export(path, format=format, overwrite=overwrite)
+
+
+def shown() -> Session:
+    """The session that views and exports mean: the newest, open or closed."""
+    return _latest if _latest is not None and _latest.path.exists() else current()
+
+
+def _hook_exit() -> None:
+    global _exit_hooked_in
+    if _exit_hooked_in != os.getpid():
+        _exit_hooked_in = os.getpid()
+        atexit.register(_at_exit)
+        # A forked multiprocessing child skips `atexit`, but runs these.
+        if (util := sys.modules.get("multiprocessing.util")) is not None:
+            util.Finalize(None, _at_exit, exitpriority=0)
+
+
+def _at_exit() -> None:
+    # At a prompt, the last exception was only a typing mistake long ago.
+    interactive = hasattr(sys, "ps1") or "get_ipython" in vars(sys.modules["__main__"])
+    error = None if interactive else getattr(sys, "last_value", None)
+    if _latest is not None and error is not None:
+        _latest._end(outcome(error), error)
+    finish()
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+    listeners.clear()
+    if _latest is not None and not _latest._recorder.closed:
+        _latest._recorder.enter_child()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,1 @@
+"""The recorder, its writer thread and the sampler."""

@@ -1,0 +1,160 @@
+"""The queue between `log` and the writer. The caller's side is the package's one hot path."""
+
+import struct
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dash_ext.capture.arguments import MAX_STEP, NO_STEP, check_name, check_step, flatten, to_number
+from dash_ext.capture.faults import Faults
+from dash_ext.frameworks.protocol import Pending
+from dash_ext.records import columns, tables
+from dash_ext.records.columns import Array
+
+MAX_NAMES = 100_000
+# Remembered sets of names. A loop has a few; this bounds one that invents more at every step.
+_MAX_LAYOUTS = 4096
+_PLAIN = frozenset({float, np.float64, np.float32, np.int64, np.int32})
+# A value that has not come from its device by then never will: the device has failed.
+_PENDING_NANOSECONDS = 120 * 10**9
+
+# Nanoseconds, step, each name's code as int32, and the values as float64 or still on their way.
+Call = tuple[int, int, bytes, Any]
+Layout = tuple[bytes, Callable[..., bytes]]
+
+
+class MetricQueue:
+    def __init__(self, faults: Faults, first_step: int) -> None:
+        self.calls: deque[Call] = deque()
+        # The step of a call that gives none; without an optimizer each name counts by itself.
+        self.default_step = NO_STEP
+        self.highest_step: int | None = None
+        # How many values have been drained.
+        self.rows = 0
+        self._faults = faults
+        self._first_step = first_step
+        self._layouts: dict[tuple[Any, ...], Layout] = {}
+        self._codes: dict[str, int] = {}
+        self._lock = threading.Lock()
+        self._names = columns.build([], pa.string())
+        self._counts = np.zeros(0, np.int64)
+
+    def forget_parent(self) -> None:
+        """In a forked child, the queued calls are the parent's to write."""
+        self.calls.clear()
+        self._lock = threading.Lock()
+
+    def add(self, values: Mapping[str, Any], step: Any) -> None:
+        if step is None:
+            step = self.default_step
+        elif type(step) is not int or not NO_STEP < step <= MAX_STEP:
+            step = check_step(step)
+        if type(values) is dict:
+            layout = self._layouts.get(tuple(values))
+            numbers = values.values()
+            if layout is not None and _PLAIN.issuperset(map(type, numbers)):
+                self.calls.append((time.time_ns(), step, layout[0], layout[1](*numbers)))
+                return
+        self._add_any(values, step)
+
+    def _add_any(self, values: object, step: int) -> None:
+        pairs = list(flatten(values))
+        if not pairs:
+            return
+        numbers = [to_number(name, value) for name, value in pairs]
+        names = tuple(name for name, _ in pairs)
+        codes, pack = self._layouts.get(names) or self._new_layout(names)
+        ready = _PLAIN.issuperset(map(type, numbers))
+        self.calls.append((time.time_ns(), step, codes, pack(*numbers) if ready else numbers))
+
+    def _new_layout(self, names: tuple[str, ...]) -> Layout:
+        with self._lock:
+            new = [check_name(n, "a metric") for n in dict.fromkeys(names) if n not in self._codes]
+            if len(self._codes) + len(new) > MAX_NAMES:
+                raise ValueError(
+                    f"a session holds at most {MAX_NAMES:,} metric names, and {new[-1]!r} is one "
+                    "more. Is a step or an id part of the name?"
+                )
+            for name in new:
+                self._codes[name] = len(self._codes)
+            codes = struct.pack(f"<{len(names)}i", *(self._codes[name] for name in names))
+            if len(self._layouts) >= _MAX_LAYOUTS:
+                self._layouts.clear()
+            layout = self._layouts[names] = (codes, struct.Struct(f"<{len(names)}d").pack)
+        return layout
+
+    def drain(self) -> pa.RecordBatch | None:
+        """The queued calls as rows, up to the first whose values have not arrived."""
+        take = self.calls.popleft
+        calls = [take() for _ in range(len(self.calls))]
+        if any(type(call[3]) is list for call in calls):
+            calls = self._settle(calls)
+        if not calls:
+            return None
+        times, steps, layouts, values = zip(*calls, strict=True)
+        sizes = np.fromiter(map(len, layouts), np.int64, len(layouts)) // 4
+        codes = np.frombuffer(b"".join(layouts), "<i4")
+        self.rows += len(codes)
+        self._learn_names(int(codes.max()))
+        row_steps = np.repeat(np.array(steps, np.int64), sizes)
+        self._count_steps(row_steps, codes)
+        self.saw_step(int(row_steps.max()))
+        arrays = [
+            columns.from_numpy(np.repeat(np.array(times, np.int64) // 1000, sizes), tables.TIME),
+            columns.from_numpy(row_steps, pa.int64()),
+            self._names.take(columns.from_numpy(codes, pa.int32())),
+            columns.from_numpy(np.frombuffer(b"".join(values), "<f8"), pa.float64()),
+        ]
+        return pa.RecordBatch.from_arrays(arrays, schema=tables.STORED["metrics"])
+
+    def saw_step(self, step: int) -> None:
+        self.highest_step = step if self.highest_step is None else max(step, self.highest_step)
+
+    def _settle(self, calls: list[Call]) -> list[Call]:
+        settled = []
+        for position, (at, step, codes, values) in enumerate(calls):
+            if type(values) is list:
+                values[:] = [self._poll(value, at) for value in values]
+                if not _PLAIN.issuperset(map(type, filter(None, values))):
+                    self.calls.extendleft(reversed(calls[position:]))
+                    break
+                arrived = np.array([value is not None for value in values])
+                codes = np.frombuffer(codes, "<i4")[arrived].tobytes()
+                values = np.array([value for value in values if value is not None], "<f8").tobytes()
+            if codes:
+                settled.append((at, step, codes, values))
+        return settled
+
+    def _poll(self, value: float | Pending | None, logged: int) -> float | Pending | None:
+        """The number, the same pending value, or None if it is lost."""
+        if value is None or isinstance(value, float):
+            return value
+        with self._faults.guard("reading a value from its device"):
+            number = value.poll()
+            if number is None and time.time_ns() - logged > _PENDING_NANOSECONDS:
+                raise TimeoutError("it did not arrive")
+            return value if number is None else number
+        return None
+
+    def _learn_names(self, highest_code: int) -> None:
+        if highest_code >= len(self._names):
+            with self._lock:
+                new = list(self._codes)[len(self._names) :]
+            self._names = pa.concat_arrays([self._names, columns.build(new, pa.string())])
+            self._counts = np.concatenate([self._counts, np.full(len(new), self._first_step)])
+
+    def _count_steps(self, steps: Array, codes: Array) -> None:
+        """Fill in each missing step with the number of such rows that its name had before."""
+        rows = np.flatnonzero(steps == NO_STEP)
+        if len(rows):
+            rows = rows[np.argsort(codes[rows], kind="stable")]
+            ordered = codes[rows]
+            seen = np.bincount(ordered, minlength=len(self._counts))
+            starts = np.cumsum(seen) - seen
+            steps[rows] = np.arange(len(rows)) + (self._counts - starts)[ordered]
+            self._counts += seen

@@ -1,0 +1,138 @@
+"""The models that a session watches. None of them is kept alive."""
+
+import dataclasses
+import time
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dash_ext.capture import settings
+from dash_ext.capture.writer import Writer
+from dash_ext.frameworks.protocol import Structure, Tensor
+from dash_ext.inspection import models
+from dash_ext.inspection.models import Census
+from dash_ext.inspection.previews import examine
+from dash_ext.records.reports import Report
+from dash_ext.records.structs import to_row
+from dash_ext.records.tables import report_row
+
+# A weight's preview is smaller than a logged tensor's, since a model has hundreds.
+_WEIGHT_CELLS, _WEIGHT_CHARACTERS = 576, 1500
+# The share of the time since the last previews that the next ones may take, and the least.
+_PREVIEW_SHARE, _PREVIEW_SECONDS = 0.01, 0.1
+
+Reference = Callable[[], object]
+
+
+def _reference(value: object) -> Reference:
+    """Dicts and lists cannot be referred to weakly, so they are looked at only when passed."""
+    try:
+        return weakref.ref(value)
+    except TypeError:
+        return lambda: None
+
+
+@dataclass
+class _Watched:
+    name: str
+    model: Reference
+    optimizer: Reference = lambda: None
+    census: Census | None = None
+    previewed_step: int | None = None
+    previewed_at: float | None = None
+    # Where the last round of previews ran out of time.
+    next_preview: int = 0
+
+
+class WatchedModels:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._watched: list[_Watched] = []
+
+    def _find(self, model: object, structure: Structure) -> _Watched | None:
+        for watched in self._watched:
+            if watched.model() is model:
+                return watched
+        if _reference(model)() is None:
+            # Functional code makes a new tree at every step; its names say that it is the same.
+            names = [name for name, _ in structure.parameters]
+            for watched in self._watched:
+                if watched.census and names == [p.name for p in watched.census.parameters]:
+                    return watched
+        return None
+
+    def is_successor(self, model: object, structure: Structure, has_optimizer: bool) -> bool:
+        """Whether this looks like the next run's model rather than another part of this run's."""
+        if any(watched.model() is model for watched in self._watched):
+            return False
+        classes = {watched.census.model.class_name for watched in self._watched if watched.census}
+        return structure.class_name in classes or (has_optimizer and bool(classes))
+
+    def watch(
+        self, model: object, structure: Structure, optimizer: object, state: list[Tensor]
+    ) -> None:
+        watched = self._find(model, structure)
+        if watched is None:
+            twins = sum(w.name.partition("#")[0] == structure.class_name for w in self._watched)
+            name = structure.class_name + (f"#{twins + 1}" if twins else "")
+            watched = _Watched(name, _reference(model))
+            self._watched.append(watched)
+        if optimizer is not None:
+            watched.optimizer = _reference(optimizer)
+        self._report(watched, structure, state or self._state(watched))
+        self._preview(watched, structure)
+
+    def renew(self, *, previews: bool) -> None:
+        """Report what has changed: layers frozen, moved or added, and the memory they take."""
+        for watched in self._watched:
+            if (model := watched.model()) is not None:
+                structure = models.structure_of(model)
+                self._report(watched, structure, self._state(watched))
+                if previews:
+                    self._preview(watched, structure)
+
+    @staticmethod
+    def _state(watched: _Watched) -> list[Tensor]:
+        optimizer = watched.optimizer()
+        return [] if optimizer is None else models.optimizer_state(optimizer)
+
+    def _report(self, watched: _Watched, structure: Structure, state: list[Tensor]) -> None:
+        census, before = models.take_census(structure, state), watched.census
+        model = census.model
+        same_tensors = False
+        if before is not None:
+            same_tensors = (census.parameters, census.buffers) == (before.parameters, before.buffers)
+            # `zero_grad` frees the gradients, but every step needs their room again.
+            roles = {footprint.role for footprint in model.memory}
+            kept = tuple(f for f in before.model.memory if same_tensors and f.role not in roles)
+            memory = tuple(sorted(model.memory + kept, key=models.footprint_order))
+            revision = before.model.revision + (not same_tensors)
+            model = dataclasses.replace(model, memory=memory, revision=revision)
+        watched.census = dataclasses.replace(census, model=model)
+        if not same_tensors:
+            owner = {"model_name": watched.name, "revision": model.revision}
+            for kind, rows in (("parameter", census.parameters), ("buffer", census.buffers)):
+                for row in rows:
+                    self._writer.add("parameters", {"kind": kind, **owner, **to_row(row)})
+        if before is None or model != before.model:
+            self._writer.add("reports", report_row(Report(model=model, model_name=watched.name)))
+
+    def _preview(self, watched: _Watched, structure: Structure) -> None:
+        seconds, start = settings.current().weight_preview_seconds, time.monotonic()
+        if watched.previewed_at is not None:
+            if watched.previewed_step == self._writer.step:
+                return
+            earned = (start - watched.previewed_at) * _PREVIEW_SHARE
+            seconds = min(seconds, max(_PREVIEW_SECONDS, earned))
+        assert watched.census is not None
+        counted = set(watched.census.model.parameter_names)
+        weights = [(name, tensor) for name, tensor in structure.parameters if name in counted]
+        for _ in weights:
+            if time.monotonic() - start >= seconds:
+                break
+            name, tensor = weights[watched.next_preview % len(weights)]
+            watched.next_preview += 1
+            record, _totals = examine(tensor, cells=_WEIGHT_CELLS, characters=_WEIGHT_CHARACTERS)
+            owner = {"model_name": watched.name, "name": name, "role": "weight"}
+            self._writer.add("layers", owner | to_row(record))
+        watched.previewed_step, watched.previewed_at = self._writer.step, time.monotonic()

@@ -1,0 +1,207 @@
+"""One worker's side of a session: what users call, and the threads behind it."""
+
+import os
+import time
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from dash_ext.capture.arguments import check_step
+from dash_ext.capture.faults import Faults
+from dash_ext.capture.metrics import MetricQueue
+from dash_ext.capture.models import WatchedModels
+from dash_ext.capture.origin import Origin
+from dash_ext.capture.sampler import Sampler
+from dash_ext.capture.steps import StepClock
+from dash_ext.capture.tensors import TensorRows
+from dash_ext.capture.writer import BACKLOG_CALLS, Writer
+from dash_ext.frameworks.protocol import Structure, Tensor
+from dash_ext.records.redaction import redact_text
+from dash_ext.store.layout import Worker
+from dash_ext.store.liveness import RUNNING
+from dash_ext.store.worker_files import WorkerFiles
+
+# Models and framework settings can only be read safely on the user's thread, so `log` does it:
+# at most this often, and in at most this share of the time.
+_UPKEEP_SECONDS, _UPKEEP_SHARE = 2.0, 0.002
+_MAX_MESSAGE = 2000
+
+
+def outcome(error: BaseException | None) -> str:
+    """The status of a run that ended with this exception."""
+    if error is None or (isinstance(error, SystemExit) and not error.code):
+        return "finished"
+    return "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+
+
+class Recorder:
+    def __init__(
+        self,
+        files: WorkerFiles,
+        faults: Faults,
+        origin: Origin,
+        config: str | None,
+        first_step: int,
+    ) -> None:
+        self.path = files.worker.session
+        self.identity = files.identity
+        self.faults = faults
+        self.closed = False
+        self.used = False
+        self.in_child = False
+        # In a notebook, how the last cell that logged anything ended.
+        self.training_outcome: str | None = None
+        self._logged_before_cell = 0
+        self._other_calls = 0
+        self._metrics = MetricQueue(faults, first_step)
+        self._clock = StepClock(self._metrics, first_step)
+        self._tensors = TensorRows(first_step)
+        self.writer = Writer(files, self._metrics, faults)
+        self.models = WatchedModels(self.writer)
+        self._sampler = Sampler(self.writer, faults, origin, config)
+        self._next_upkeep = 0.0
+        self.writer.event("status", RUNNING)
+        if files.worker.attempt:
+            if first_step:
+                self._metrics.saw_step(first_step - 1)
+            self.writer.event("resume", "resume", step=first_step)
+        self.writer.start()
+        self._sampler.start()
+
+    def log(self, values: Mapping[str, Any], step: Any = None) -> None:
+        if self.closed:
+            raise self._closed_error()
+        self._metrics.add(values, step)
+        if time.monotonic() >= self._next_upkeep:
+            self._upkeep()
+        if len(self._metrics.calls) >= BACKLOG_CALLS:
+            self.writer.catch_up()
+
+    def tensor(self, name: str, value: object, step: Any, full: bool) -> None:
+        if self.closed:
+            raise self._closed_error()
+        if self.faults.happened("dropped rows", "deleted folder"):
+            self._tensors.forget_stored()
+        number = self._metrics.default_step if step is None else check_step(step)
+        rows, refusals = self._tensors.make(name, value, number, full)
+        self._other_calls += 1
+        for row in rows:
+            self.writer.add("tensors", row)
+            self._metrics.saw_step(row["step"])
+        if full:
+            # Snapshots are large, so they are not left to pile up.
+            self.writer.catch_up()
+        if time.monotonic() >= self._next_upkeep:
+            self._upkeep()
+        if refusals:
+            raise ValueError(f"{refusals[0]}. Its preview was recorded.")
+
+    def watch(
+        self, model: object, structure: Structure, optimizer: object, state: list[Tensor]
+    ) -> None:
+        if self.closed:
+            raise self._closed_error()
+        self._other_calls += 1
+        with self.faults.guard("reporting a model"):
+            self._clock.follow(optimizer)
+            self.models.watch(model, structure, optimizer, state)
+        if time.monotonic() >= self._next_upkeep:
+            self._upkeep()
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self._metrics.calls) or self.writer.step is not None
+
+    def progress(self) -> tuple[int, int]:
+        """Changes whenever the user has recorded something."""
+        return self._metrics.rows, self._other_calls
+
+    @property
+    def _logged_in_cell(self) -> bool:
+        return bool(self._metrics.calls) or self._metrics.rows > self._logged_before_cell
+
+    @property
+    def trained_only_in_earlier_cells(self) -> bool:
+        return self.training_outcome is not None and not self._logged_in_cell
+
+    def begin_cell(self, cell_id: str | None, execution_count: int | None) -> None:
+        self._logged_before_cell = self._metrics.rows
+        self.writer.event("cell_start", cell_id or "", execution_count=execution_count)
+        self._sampler.set_idle(False)
+
+    def end_cell(
+        self, cell_id: str | None, execution_count: int | None, error: BaseException | None
+    ) -> None:
+        self._note(error)
+        self.writer.event(
+            "cell_end", cell_id or "", execution_count=execution_count, outcome=outcome(error)
+        )
+        # Previews carry the step, so what the cell logged has to be counted first.
+        self.writer.catch_up()
+        if self._logged_in_cell:
+            self.training_outcome = outcome(error)
+        self._renew(previews=True)
+        self._sampler.set_idle(True)
+
+    def flush(self) -> None:
+        if not self.closed:
+            self._renew(previews=False)
+            if not self.in_child:
+                self._sampler.report_now()
+            self.writer.flush()
+
+    def close(self, status: str = "finished", error: BaseException | None = None) -> None:
+        if self.closed:
+            return
+        self.closed = True
+        self._clock.stop()
+        if not self.in_child:
+            self._note(error)
+            self.writer.catch_up()
+            self._renew(previews=True)
+            self._sampler.stop()
+            self.writer.event("status", status)
+        self.writer.close(status)
+
+    def enter_child(self) -> None:
+        """After a fork, which no thread survives.
+
+        Most children never record, and get no folder. One that does becomes another worker, and
+        writes at each call, since a child often ends without running exit handlers.
+        """
+        worker = Worker(self.path, f"fork-{os.getpid()}-{uuid.uuid4().hex[:4]}", 0)
+        self.in_child = True
+        self.faults = Faults()
+        self._metrics.forget_parent()
+        self.writer = Writer(WorkerFiles(self.identity, worker), self._metrics, self.faults)
+        self.models = WatchedModels(self.writer)
+        self._tensors.forget_stored()
+        self._next_upkeep = 0.0
+
+    def _upkeep(self) -> None:
+        self.used = True
+        if self.in_child:
+            self.writer.flush()
+            return
+        start = time.monotonic()
+        self._next_upkeep = start + _UPKEEP_SECONDS
+        self._renew(previews=False)
+        self._next_upkeep += (time.monotonic() - start) / _UPKEEP_SHARE
+
+    def _renew(self, *, previews: bool) -> None:
+        if not self.in_child:
+            self._sampler.describe_frameworks()
+        with self.faults.guard("reporting a model"):
+            self.models.renew(previews=previews)
+
+    def _note(self, error: BaseException | None) -> None:
+        if outcome(error) != "finished":
+            with self.faults.guard("recording an exception"):
+                # A syntax error's message may quote the cell's source.
+                message = "" if isinstance(error, SyntaxError) else str(error)[:_MAX_MESSAGE]
+                self.writer.event("exception", type(error).__name__, message=redact_text(message))
+
+    def _closed_error(self) -> ValueError:
+        return ValueError(
+            f"the session {self.identity.name!r} is closed; dash_ext.start() begins another"
+        )

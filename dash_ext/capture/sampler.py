@@ -1,0 +1,192 @@
+"""The thread that reads the machine, and reports software and hardware when they change."""
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from dash_ext import frameworks
+from dash_ext.capture import settings
+from dash_ext.capture.faults import Faults
+from dash_ext.capture.origin import Origin
+from dash_ext.capture.writer import Writer
+from dash_ext.probes import software
+from dash_ext.probes.machine import Machine
+from dash_ext.records.reports import FrameworkReport, Reading, Report
+from dash_ext.records.structs import to_row
+from dash_ext.records.tables import report_row
+from dash_ext.store.liveness import now
+
+# Seconds between the readings that change slowly or cost more, between looks at the reports,
+# and between runs of git.
+_REST_SECONDS, _REPORT_SECONDS, _GIT_SECONDS = 1.0, 5.0, 60.0
+# A notebook may sit open for days. While no cell runs, it is read this rarely.
+_IDLE_SECONDS = 5.0
+# Recorded when they change, as is the reason for an unknown value.
+_CONSTANTS = frozenset({"memory.total", "memory.limit", "memory.reserved"})
+# What stands for an accelerator's memory in use: the first of these that is known.
+_ACCELERATOR_USE = ("memory.used", "allocator.reserved", "allocator.allocated")
+# The driver or git may hang; closing a session must not.
+_DEADLINE_SECONDS = 5.0
+
+
+class Sampler:
+    def __init__(
+        self, writer: Writer, faults: Faults, origin: Origin, config: str | None
+    ) -> None:
+        # Filled in from the user's thread, where alone some settings read right.
+        self._described: tuple[FrameworkReport, ...] = ()
+        self._writer = writer
+        self._faults = faults
+        self._origin = origin
+        self._config = config
+        self._folder = Path(origin.path).parent if origin.path else origin.directory
+        self._checkout = software.Checkout()
+        self._reported = Report()
+        self._latest: dict[tuple[str, str], Reading] = {}
+        self._due: dict[str, float] = {}
+        self._idle = False
+        self._step_when_idle: int | None = None
+        self._stopping = False
+        self._wake = threading.Event()
+        self._requests: list[threading.Event] = []
+        self._thread = threading.Thread(target=self._run, name="dash_ext-sampler", daemon=True)
+
+    def start(self) -> None:
+        self.describe_frameworks()
+        self._thread.start()
+
+    def describe_frameworks(self) -> None:
+        with self._faults.guard("reading framework settings"):
+            described = software.describe_frameworks()
+            if described != self._described:
+                self._described = described
+                self._due.pop("reports", None)
+
+    def set_idle(self, idle: bool) -> None:
+        self._idle = idle
+        self._wake.set()
+
+    def report_now(self) -> None:
+        """Bring the reports up to date, and wait until they are queued."""
+        if self._thread.is_alive():
+            done = threading.Event()
+            self._requests.append(done)
+            self._wake.set()
+            done.wait(_DEADLINE_SECONDS)
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+        self._thread.join(_DEADLINE_SECONDS)
+
+    def _run(self) -> None:
+        while True:
+            with self._faults.guard("reading the machine"), Machine() as machine:
+                self._watch(machine)
+            if self._stopping:
+                return
+            self._wake.wait(_IDLE_SECONDS)
+            self._wake.clear()
+
+    def _watch(self, machine: Machine) -> None:
+        while True:
+            stopping, requests = self._stopping, self._requests[:]
+            if stopping or requests:
+                self._due.pop("reports", None)
+            machine.devices = settings.current().devices
+            self._sample(machine)
+            if self._is_due("reports", _REPORT_SECONDS):
+                with self._faults.guard("reporting software and hardware"):
+                    self._report(machine)
+            for request in requests:
+                self._requests.remove(request)
+                request.set()
+            if stopping:
+                return
+            self._wake.wait(self._interval())
+            self._wake.clear()
+
+    def _interval(self) -> float:
+        # Between cells, a thread of the user's may still be training.
+        before, self._step_when_idle = self._step_when_idle, self._writer.step
+        interval = settings.current().sample_interval
+        return max(interval, _IDLE_SECONDS) if self._idle and before == self._writer.step else interval
+
+    def _is_due(self, job: str, seconds: float) -> bool:
+        due = time.monotonic() >= self._due.get(job, 0)
+        if due:
+            self._due[job] = time.monotonic() + seconds
+        return due
+
+    def _sample(self, machine: Machine) -> None:
+        probes: dict[str, Callable[[], list[Reading]]] = {
+            "reading host memory": machine.host.cheap,
+            "reading GPU memory": machine.gpu_memory,
+            "reading allocators": machine.allocators,
+        }
+        if self._is_due("rest", _REST_SECONDS):
+            probes |= {"reading the host": machine.host.rest, "reading GPUs": machine.gpu_activity}
+            with self._faults.guard("finding the job's GPUs"):
+                if machine.match_cards():
+                    self._latest = {k: r for k, r in self._latest.items() if r.device == "cpu"}
+                    self._due.pop("reports", None)
+        at = now()
+        for activity, probe in probes.items():
+            with self._faults.guard(activity):
+                for reading in probe():
+                    self._record(reading, at)
+        self._writer.memory = memory_in_use(self._latest)
+
+    def _record(self, reading: Reading, at: int) -> None:
+        key = (reading.device, reading.name)
+        steady = reading.value is None or reading.name in _CONSTANTS
+        if not (steady and self._latest.get(key) == reading):
+            self._writer.add("resources", to_row(reading) | {"time": at})
+        self._latest[key] = reading
+
+    def _report(self, machine: Machine) -> None:
+        if self._is_due("git", _GIT_SECONDS):
+            self._checkout = software.read_checkout(self._folder)
+        named = {framework.name for framework in self._described}
+        # Imported during a long cell that makes no call of ours: all but its settings are known.
+        late = tuple(software.name_framework(n) for n in frameworks.imported() if n not in named)
+        report = Report(
+            software.software_report(
+                self._described + late,
+                path=self._origin.path,
+                arguments=self._origin.arguments,
+                checkout=self._checkout,
+                driver=machine.nvml.driver,
+                variables=settings.current().env_vars,
+            ),
+            machine.hardware(),
+        )
+        before, self._reported = self._reported, report
+        if report != before:
+            changed = Report(
+                report.software if report.software != before.software else None,
+                report.hardware if report.hardware != before.hardware else None,
+                config=self._config if before.software is None else None,
+            )
+            self._writer.add("reports", report_row(changed))
+
+
+def memory_in_use(latest: dict[tuple[str, str], Reading]) -> list[dict[str, object]]:
+    """For the status bar: the job's memory on the host, and what is in use on each accelerator."""
+
+    def first(device: str, *names: str) -> float | None:
+        values = (latest[device, name].value for name in names if (device, name) in latest)
+        return next((value for value in values if value is not None), None)
+
+    return [
+        {
+            "device": device,
+            "used": first(device, *(["memory.job"] if device == "cpu" else _ACCELERATOR_USE)),
+            "limit": min(
+                filter(None, (first(device, "memory.limit"), first(device, "memory.total"))),
+                default=None,
+            ),
+        }
+        for device in dict.fromkeys(device for device, _ in latest)
+    ]

@@ -1,0 +1,81 @@
+"""Every switch, budget and limit."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from dash_ext.records.device import Device
+
+
+@dataclass(frozen=True)
+class Settings:
+    """docs/api.md describes each of these."""
+
+    sample_interval: float = 0.25
+    devices: Device | None = None
+    env_vars: tuple[str, ...] = ()
+    snapshot_bytes: int = 256 << 20
+    weight_preview_seconds: float = 1.0
+    preview_outputs: bool = False
+    buffer_bytes: int = 64 << 20
+
+
+def _number(least: float, convert: Callable[[Any], float]) -> Callable[[Any], float]:
+    def check(value: Any) -> float:
+        if isinstance(value, bool) or not isinstance(value, Real):
+            raise TypeError(f"expected a number, not {type(value).__name__}")
+        if not least <= float(value) < math.inf:
+            raise ValueError(f"expected a finite number of at least {least}, not {value}")
+        return convert(value)
+
+    return check
+
+
+def _switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"expected True or False, not {value!r}")
+    return value
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    names = (value,) if isinstance(value, str) or not isinstance(value, Iterable) else tuple(value)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"expected names or patterns such as 'MY_*', not {value!r}")
+    return names
+
+
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "sample_interval": _number(0.02, float),
+    "devices": lambda value: None if value is None else Device.parse(value),
+    "env_vars": _names,
+    "snapshot_bytes": _number(0, int),
+    "weight_preview_seconds": _number(0, float),
+    "preview_outputs": _switch,
+    "buffer_bytes": _number(1 << 16, int),
+}
+_current = Settings()
+
+
+def current() -> Settings:
+    return _current
+
+
+def configure(**changes: Any) -> Settings:
+    """Change settings for this process, at once, and return all of them.
+
+    If one is wrong, none is changed. With no arguments it only returns them.
+    """
+    global _current
+    checked = {}
+    for name, value in changes.items():
+        if name not in _CHECKS:
+            raise TypeError(f"there is no setting {name!r}; the settings are {', '.join(_CHECKS)}")
+        try:
+            checked[name] = _CHECKS[name](value)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{name}: {error}") from None
+    _current = dataclasses.replace(_current, **checked)
+    return _current

@@ -1,0 +1,194 @@
+"""The thread that turns queued rows into files.
+
+Rows reach the operating system in the order of their arrival, within `WRITE_SECONDS`. While the
+disk fails they wait in memory, up to the `buffer_bytes` setting; rows past that are dropped and
+counted. No caller ever waits for a writer that has stopped making progress.
+"""
+
+import json
+import threading
+import time
+from collections import deque
+from typing import Any
+
+import pyarrow as pa
+
+from dash_ext.capture import settings
+from dash_ext.capture.faults import Faults
+from dash_ext.capture.metrics import MetricQueue
+from dash_ext.records import columns, tables
+from dash_ext.records.structs import Row
+from dash_ext.records.units import format_bytes
+from dash_ext.store import liveness
+from dash_ext.store.worker_files import WorkerFiles
+
+WRITE_SECONDS = 0.1
+# With this many calls queued, `log` waits for the writer to catch up.
+BACKLOG_CALLS = 8192
+# A pass that takes longer than this is waiting for a disk that hangs: `log` stops waiting for it.
+_STALL_SECONDS = 0.5
+# `flush` and `close` are more patient, since a slow disk may need a while for a large snapshot.
+_DEADLINE_SECONDS = 10.0
+# Roughly what a queued call, or a queued row without its text and data, takes in memory.
+_CALL_BYTES, _ROW_BYTES = 300, 1000
+
+
+class Writer:
+    def __init__(self, files: WorkerFiles, metrics: MetricQueue, faults: Faults) -> None:
+        self.files = files
+        # What the heartbeat says about memory; the sampler keeps it current.
+        self.memory: list[dict[str, object]] = []
+        self._metrics = metrics
+        self._faults = faults
+        self._rows: deque[tuple[str, Row]] = deque()
+        self._requests: deque[threading.Event] = deque()
+        self._wake = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._pass_began: float | None = None
+        self._last_beat = -float("inf")
+        self._final_status: str | None = None
+
+    @property
+    def step(self) -> int | None:
+        return self._metrics.highest_step
+
+    def start(self) -> None:
+        self._beat(liveness.RUNNING)
+        self._thread = threading.Thread(target=self._run, name="dash_ext-writer", daemon=True)
+        self._thread.start()
+
+    def add(self, table: str, row: Row) -> None:
+        """Queue a row. `time` and `step` default to now and to the highest step so far."""
+        if len(self._rows) * _ROW_BYTES > settings.current().buffer_bytes and self._stalled():
+            self._drop(1)
+        else:
+            header = {"time": liveness.now(), "step": self.step}
+            self._rows.append((table, header | row))
+
+    def event(self, kind: str, name: str, **details: Any) -> None:
+        self.add("events", {"kind": kind, "name": name, "details": json.dumps(details)})
+
+    def catch_up(self) -> None:
+        """Slow a caller that outruns the disk. If the disk hangs, bound the queue instead."""
+        if not self._stalled():
+            self._wait_for_pass(_STALL_SECONDS)
+        elif len(self._metrics.calls) * _CALL_BYTES > settings.current().buffer_bytes:
+            self._drop(len(self._metrics.calls.pop()[2]) // 4)
+
+    def flush(self) -> None:
+        deadline = time.monotonic() + _DEADLINE_SECONDS
+        waiting = self._metrics.calls[-1] if self._metrics.calls else None
+        while self._wait_for_pass(_DEADLINE_SECONDS):
+            # Values may still be on their way from a GPU; later calls are not ours to wait for.
+            if waiting is None or not any(call is waiting for call in self._metrics.calls.copy()):
+                return
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.002)
+        self._give_up()
+
+    def close(self, status: str) -> None:
+        self.flush()
+        self._final_status = status
+        if self._thread is None:
+            self.files.close()
+        else:
+            self._wake.set()
+            self._thread.join(0 if self._stalled() else _DEADLINE_SECONDS)
+
+    def _give_up(self) -> None:
+        self._faults.add(
+            "waiting for the disk",
+            f"rows for {self.files.worker.session} were not written within "
+            f"{_DEADLINE_SECONDS:.0f} s. They are lost if the process ends first.",
+        )
+
+    def _stalled(self) -> bool:
+        began = self._pass_began
+        return began is not None and time.monotonic() - began >= _STALL_SECONDS
+
+    def _wait_for_pass(self, seconds: float) -> bool:
+        if self._thread is None:
+            self._write()
+            return True
+        done = threading.Event()
+        self._requests.append(done)
+        self._wake.set()
+        return not self._thread.is_alive() or done.wait(seconds)
+
+    def _run(self) -> None:
+        while self._final_status is None:
+            self._wake.wait(WRITE_SECONDS)
+            self._wake.clear()
+            requests = [self._requests.popleft() for _ in range(len(self._requests))]
+            self._pass_began = time.monotonic()
+            self._write()
+            if requests or self._pass_began - self._last_beat >= liveness.BEAT_SECONDS:
+                self._beat(liveness.RUNNING)
+            for request in requests:
+                request.set()
+            with self._faults.guard("compacting"):
+                self.files.compact()
+            self._pass_began = None
+        self._finish(self._final_status)
+
+    def _finish(self, status: str) -> None:
+        self._write(final=True)
+        # Before compaction: being killed during that does not make a finished run a crash.
+        self._beat(status)
+        with self._faults.guard("compacting"):
+            self.files.compact(everything=True)
+        self.files.close()
+        for request in self._requests:
+            request.set()
+
+    def _write(self, *, final: bool = False) -> None:
+        with self._faults.guard("encoding rows"):
+            if self._metrics.calls and (batch := self._metrics.drain()) is not None:
+                self._append("metrics", batch)
+        grouped: dict[str, list[Row]] = {}
+        for table, row in (self._rows.popleft() for _ in range(len(self._rows))):
+            grouped.setdefault(table, []).append(row)
+        for table, rows in grouped.items():
+            with self._faults.guard("encoding rows"):
+                self._append(table, columns.build_batch(rows, tables.STORED[table]))
+        for activity, message, count in self._faults.news(final=final):
+            self.event("fault", activity, message=message, count=count)
+        try:
+            self.files.write()
+        except OSError as error:
+            self._disk_failed(error)
+        if final and self._rows:
+            self._write()
+
+    def _append(self, table: str, batch: pa.RecordBatch) -> None:
+        # Events are few, and among them is the count of what was dropped.
+        if table != "events" and self.files.waiting_bytes > settings.current().buffer_bytes:
+            self._drop(len(batch))
+        else:
+            self.files.append(table, batch)
+
+    def _drop(self, rows: int) -> None:
+        limit = format_bytes(settings.current().buffer_bytes)
+        message = f"more than {limit} of rows wait for the disk, so new rows are being dropped."
+        self._faults.add("dropped rows", message, rows)
+
+    def _beat(self, status: str) -> None:
+        self._last_beat = time.monotonic()
+        try:
+            if self.files.restore():
+                self._faults.add(
+                    "deleted folder",
+                    f"{self.files.worker.session} was deleted while recording, and its rows with "
+                    "it. It has been made again for the rows to come.",
+                )
+            self.files.beat(status, self.step, self.memory)
+        except OSError as error:
+            self._disk_failed(error)
+
+    def _disk_failed(self, error: OSError) -> None:
+        self._faults.add(
+            "writing",
+            f"cannot write to {self.files.worker.session} ({error.strerror or error}). Training "
+            "goes on; rows wait in memory and are written when the disk works again.",
+        )

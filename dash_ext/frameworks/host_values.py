@@ -1,0 +1,130 @@
+"""Reading the values of a NumPy array. Every framework's CPU tensors come here."""
+
+import dataclasses
+import functools
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from dash_ext.frameworks.totals import Index, Totals, chunks, safe_scale
+from dash_ext.records.columns import Array
+
+# A chunk and its float64 copy stay in a core's own cache.
+_CHUNK = 1 << 16
+# The chunks of one task. Fixed, so that results do not depend on the number of threads.
+_TASK = 32
+# Below this, starting threads costs more than they save.
+PARALLEL_FROM = 1 << 22
+# Memory bandwidth runs out before cores do.
+_MAX_THREADS = 4
+
+
+def is_numeric(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biufc" or dtype.type.__module__ == "ml_dtypes"
+
+
+def widened(values: Array) -> Array:
+    """The same values in a dtype that NumPy computes with quickly."""
+    dtype = values.dtype
+    if dtype.type.__module__ == "ml_dtypes":
+        kind = "i1" if "int" in dtype.name else "c8" if "complex" in dtype.name else "f4"
+        return values.astype(kind)
+    return values.astype("f4") if dtype == np.float16 else values
+
+
+def real_values(values: Array) -> Array:
+    """The numbers that statistics describe: magnitudes, for complex values."""
+    values = widened(values)
+    if values.dtype.kind == "c":
+        # A magnitude is infinite if either part is, even beside a NaN; the NaN matters more.
+        return np.where(np.isnan(values), np.nan, np.abs(values.astype(np.complex128)))
+    return values.astype(np.uint8) if values.dtype.kind == "b" else values
+
+
+class HostValues:
+    def __init__(self, array: Array, mask: Array | None = None) -> None:
+        self._array = array
+        self._mask = mask
+        self.shape = array.shape
+
+    def gather(self, index: tuple[Array, ...]) -> Array:
+        values = np.atleast_1d(self._array[index] if index else self._array)
+        if self._mask is None:
+            return values
+        return np.ma.masked_array(values, np.atleast_1d(self._mask[index]))
+
+    def dense(self) -> Array:
+        return self._array if self._mask is None else np.ma.masked_array(self._array, self._mask)
+
+    def totals(self) -> Totals:
+        array, mask = np.atleast_1d(self._array), self._mask
+        shape = array.shape
+        if mask is None:
+            # A broadcast axis repeats one slice, however long it claims to be.
+            array = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+        stored = array.shape
+        if mask is None and array.flags.c_contiguous:
+            array = array.reshape(-1)
+        pieces = list(chunks(array.shape, _CHUNK))
+        tasks = [pieces[start : start + _TASK] for start in range(0, len(pieces), _TASK)]
+        work = functools.partial(_reduce, array, None if mask is None else np.atleast_1d(mask))
+        # No thread pool can be started once the interpreter has begun to exit.
+        if array.size < PARALLEL_FROM or not threading.main_thread().is_alive():
+            results = list(map(work, tasks))
+        else:
+            threads = min(_MAX_THREADS, os.cpu_count() or 1)
+            with ThreadPoolExecutor(threads, "dash_ext-preview") as pool:
+                results = list(pool.map(work, tasks))
+        return functools.reduce(Totals.merge, results, Totals()).broadcast(stored, shape)
+
+
+def _reduce(array: Array, mask: Array | None, pieces: list[tuple[Index, int]]) -> Totals:
+    totals = Totals()
+    scratch = np.empty(min(_CHUNK, array.size))
+    with np.errstate(all="ignore"):
+        for index, position in pieces:
+            values = real_values(array[index]).reshape(-1)
+            hidden = None if mask is None else mask[index].reshape(-1)
+            totals = totals.merge(_chunk_totals(values, hidden, position, scratch))
+    return totals
+
+
+def _chunk_totals(values: Array, hidden: Array | None, position: int, scratch: Array) -> Totals:
+    if hidden is None:
+        low, high = values.min(), values.max()
+        # NaN and Inf show in the range, so the usual chunk needs no pass to look for them.
+        if np.isfinite(low) and np.isfinite(high):
+            return _finite_totals(values, low, high, scratch)
+        hidden = np.zeros(len(values), bool)
+    bad = ~np.isfinite(values) & ~hidden
+    finite, rest = values[~(bad | hidden)], values[bad]
+    totals = _finite_totals(finite, finite.min(), finite.max(), scratch) if len(finite) else Totals()
+    return dataclasses.replace(
+        totals,
+        nan=int(np.count_nonzero(np.isnan(rest))),
+        posinf=int(np.count_nonzero(rest > 0)),
+        neginf=int(np.count_nonzero(rest < 0)),
+        masked=int(np.count_nonzero(hidden)),
+        first_nonfinite=position + int(bad.argmax()) if len(rest) else None,
+    )
+
+
+def _finite_totals(values: Array, low: Any, high: Any, scratch: Array) -> Totals:
+    count = len(values)
+    low, high = (float(v) if values.dtype.kind == "f" else int(v) for v in (low, high))
+    zeros = int(np.count_nonzero(values == 0)) if low <= 0 <= high else 0
+    if low == high:
+        return Totals(count, low, high, float(low), 0.0, zeros)
+    wide = scratch[:count]
+    np.copyto(wide, values, casting="unsafe")
+    scale = safe_scale(low, high)
+    if scale != 1:
+        wide /= scale
+    mean = float(wide.sum()) / count
+    wide -= mean
+    # Not `dot`: BLAS would start threads of its own under ours.
+    std = (float(np.einsum("i,i", wide, wide)) / count) ** 0.5
+    return Totals(count, low, high, mean * scale, std * scale, zeros)

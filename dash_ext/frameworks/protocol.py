@@ -1,0 +1,132 @@
+"""What the rest of the package needs from a framework."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from dash_ext.frameworks.totals import Totals
+from dash_ext.records.columns import Array
+from dash_ext.records.reports import FrameworkReport, Reading
+
+
+class UnreadableError(Exception):
+    """A tensor has no values that can be read. The message says why."""
+
+
+class Values(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def totals(self) -> Totals:
+        """Exact statistics, computed in bounded chunks where the values live."""
+
+    def gather(self, index: tuple[Array, ...]) -> Array:
+        """The values at these coordinates, an array for each axis, copied to the host."""
+
+    def dense(self) -> Array:
+        """Every value on the host, in the tensor's own dtype. It may share memory."""
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A tensor's metadata. Its values are touched only by calling `values`."""
+
+    dtype: str
+    shape: tuple[int, ...] | None
+    device: str
+    count: int | None
+    local_count: int | None
+    bytes: int | None
+    # Equal for tensors that are the same memory.
+    identity: Hashable
+    values: Callable[[], Values]
+    trainable: bool = True
+    # What is unusual about it, such as "sparse" or "this rank's shard".
+    note: str | None = None
+
+
+def unreadable(reason: str) -> Callable[[], Values]:
+    def refuse() -> Values:
+        raise UnreadableError(reason)
+
+    return refuse
+
+
+@dataclass(frozen=True)
+class Structure:
+    """A model's tensors by name, aliases included."""
+
+    class_name: str
+    framework: str
+    parameters: list[tuple[str, Tensor]]
+    # The path and class of each scope, and how many of them are layers rather than containers.
+    scopes: dict[str, str]
+    num_layers: int
+    buffers: list[tuple[str, Tensor]] = field(default_factory=list)
+    gradients: list[Tensor] = field(default_factory=list)
+    config: object = None
+
+
+class Pending(Protocol):
+    """A number on its way from an accelerator. Only the writer thread asks for it."""
+
+    def poll(self) -> float | None:
+        """The number, or None while it has not arrived."""
+
+
+class StepObserver(Protocol):
+    def backward(self) -> None: ...
+
+    def stepped(self) -> None: ...
+
+
+class Framework:
+    """Each method gives None, or nothing, for what is not this framework's."""
+
+    name: str
+
+    def report(self) -> FrameworkReport:
+        """Called on the user's thread: some settings differ from thread to thread."""
+        raise NotImplementedError
+
+    def tensor(self, value: object) -> Tensor | None:
+        return None
+
+    def members(self, value: object) -> list[tuple[str, object]] | None:
+        """The named parts of a container of this framework's, such as a nested tensor."""
+        return None
+
+    def scalar(self, value: object) -> float | Pending | None:
+        """A real one-element tensor's value, without waiting for its device."""
+        return None
+
+    def structure(self, model: object) -> Structure | None:
+        return None
+
+    def optimizer_state(self, optimizer: object) -> list[Tensor] | None:
+        return None
+
+    def follow_steps(self, optimizer: object, observer: StepObserver) -> Callable[[], None] | None:
+        """Tell `observer` of backward passes and steps, until the returned function is called."""
+        return None
+
+    def libraries(self) -> dict[str, str]:
+        """The versions of `cuda` and `cudnn` that it uses."""
+        return {}
+
+    def allocators(self) -> list[Reading]:
+        """Memory by device. Must start no driver and create no context."""
+        return []
+
+    def gpu_uuids(self) -> list[str] | None:
+        """The UUID of each GPU in this framework's order, once it has started using them."""
+        return None
+
+
+def allocator_readings(device: str, source: str, **sizes: int | None) -> list[Reading]:
+    """Readings for `allocated`, `reserved` and `peak`."""
+    reason = f"{source} does not report it"
+    return [
+        Reading(device, f"allocator.{name}", size, "bytes", source, reason if size is None else None)
+        for name, size in sizes.items()
+    ]

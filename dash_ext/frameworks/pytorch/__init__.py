@@ -1,0 +1,50 @@
+"""The adapter for PyTorch."""
+
+from collections.abc import Callable
+
+import torch
+
+from dash_ext.frameworks.protocol import Framework, Pending, StepObserver, Structure, Tensor
+from dash_ext.frameworks.pytorch import models, runtime, scalars, steps, tensors
+from dash_ext.records.reports import FrameworkReport, Reading
+
+
+class PyTorch(Framework):
+    name = "torch"
+
+    def report(self) -> FrameworkReport:
+        return runtime.report()
+
+    def tensor(self, value: object) -> Tensor | None:
+        return tensors.describe(value) if isinstance(value, torch.Tensor) else None
+
+    def members(self, value: object) -> list[tuple[str, object]] | None:
+        if isinstance(value, torch.Tensor) and value.is_nested:
+            return [(str(index), part) for index, part in enumerate(value.detach().unbind())]
+        return None
+
+    def scalar(self, value: object) -> float | Pending | None:
+        return scalars.read(value) if isinstance(value, torch.Tensor) else None
+
+    def structure(self, model: object) -> Structure | None:
+        return models.structure(model) if isinstance(model, torch.nn.Module) else None
+
+    def optimizer_state(self, optimizer: object) -> list[Tensor] | None:
+        return models.state(optimizer) if isinstance(optimizer, torch.optim.Optimizer) else None
+
+    def follow_steps(self, optimizer: object, observer: StepObserver) -> Callable[[], None] | None:
+        if isinstance(optimizer, torch.optim.Optimizer):
+            return steps.follow(optimizer, observer)
+        return None
+
+    def libraries(self) -> dict[str, str]:
+        return runtime.libraries()
+
+    def allocators(self) -> list[Reading]:
+        return runtime.allocators()
+
+    def gpu_uuids(self) -> list[str] | None:
+        return runtime.gpu_uuids()
+
+
+ADAPTER = PyTorch()

@@ -1,0 +1,86 @@
+"""The tensors of a torch module and of its optimizer."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from dash_ext.frameworks.protocol import Structure, Tensor
+from dash_ext.frameworks.pytorch.tensors import describe
+
+# Where compiled, checkpointed and fully sharded modules keep the user's own.
+_WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
+
+
+def _unwrapped(module: Any) -> Any:
+    if isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
+        return _unwrapped(module.module)
+    inner = next((module._modules[name] for name in _WRAPPED if name in module._modules), None)
+    return module if inner is None else _unwrapped(inner)
+
+
+def _walk(module: Any, path: str, ancestors: frozenset[int]) -> Iterator[tuple[str, Any]]:
+    """Every module under each of its names, so that shared ones show as aliases."""
+    module = _unwrapped(module)
+    if id(module) in ancestors:
+        return
+    yield path, module
+    if not _is_quantized_layer(module):
+        for name, child in module._modules.items():
+            if child is not None:
+                yield from _walk(child, _join(path, name), ancestors | {id(module)})
+
+
+def _join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def _is_quantized_layer(module: Any) -> bool:
+    """Its weights are packed away where `parameters()` does not look."""
+    return "_weight_bias" in dir(type(module)) if ".quantized." in type(module).__module__ else False
+
+
+def _own_parameters(module: Any) -> dict[str, Any]:
+    if not _is_quantized_layer(module):
+        return dict(module._parameters.items())
+    weights = module._weight_bias()
+    if isinstance(weights, dict):
+        return {**weights["weight"], **weights["bias"]}
+    return dict(zip(("weight", "bias"), weights, strict=True))
+
+
+def _class_name(module: Any) -> str:
+    # `fully_shard` swaps the class for a subclass with a prefix.
+    name = getattr(module, "original_name", type(module).__name__)
+    return str(name).removeprefix("FSDP") if hasattr(module, "unshard") else str(name)
+
+
+def structure(model: torch.nn.Module) -> Structure:
+    parameters, buffers, gradients = [], [], []
+    scopes, layers = {}, set()
+    for path, module in _walk(model, "", frozenset()):
+        own = {name: p for name, p in _own_parameters(module).items() if p is not None}
+        scopes[path] = _class_name(module)
+        if own or not module._modules:
+            layers.add(id(module))
+        for name, parameter in own.items():
+            parameters.append((_join(path, name), describe(parameter)))
+            if parameter.is_leaf and parameter.grad is not None:
+                gradients.append(describe(parameter.grad))
+        for name, buffer in module._buffers.items():
+            if buffer is not None:
+                buffers.append((_join(path, name), describe(buffer)))
+    attributes = vars(_unwrapped(model))
+    # Transformers keeps its settings in `config`, and Lightning in `_hparams`.
+    config = attributes.get("config", attributes.get("_hparams"))
+    return Structure(scopes[""], "torch", parameters, scopes, len(layers), buffers, gradients, config)
+
+
+def state(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    found = []
+    for entry in list(optimizer.state.values()):
+        for value in entry.values() if isinstance(entry, dict) else ():
+            # LBFGS keeps its history in lists.
+            items = value if isinstance(value, list) else [value]
+            found += [describe(item) for item in items if isinstance(item, torch.Tensor)]
+    return found

@@ -1,0 +1,110 @@
+"""Describing a torch tensor of any dtype and layout."""
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import torch
+
+from dash_ext.frameworks.protocol import Tensor, UnreadableError, Values, unreadable
+from dash_ext.frameworks.pytorch.device_values import dense_values, dtype_name
+from dash_ext.frameworks.sparse_values import SparseValues
+from dash_ext.records.device import Device
+
+_SPARSE_PARTS = {
+    torch.sparse_coo: ("_values", "_indices"),
+    torch.sparse_csr: ("values", "crow_indices", "col_indices"),
+    torch.sparse_bsr: ("values", "crow_indices", "col_indices"),
+    torch.sparse_csc: ("values", "ccol_indices", "row_indices"),
+    torch.sparse_bsc: ("values", "ccol_indices", "row_indices"),
+}
+# Quantized dtypes whose shape counts values although several share a byte.
+_VALUES_PER_BYTE = {"quint4x2": 2, "quint2x4": 4}
+
+
+def describe(tensor: Any) -> Tensor:
+    dtype, device = dtype_name(tensor.dtype), str(Device.parse(tensor.device))
+    if torch.nn.parameter.is_lazy(tensor):
+        reason = "it is a lazy tensor, which gets its size at the first forward pass"
+        values = unreadable(reason)
+        return Tensor(dtype, None, device, None, None, None, id(tensor), values, note=reason)
+    local = getattr(tensor, "_local_tensor", tensor)
+    shape = None if tensor.is_nested else tuple(tensor.shape)
+    count, local_count = tensor.numel(), local.numel()
+    note = None
+    # bitsandbytes packs 4-bit weights into bytes and keeps their real shape beside them.
+    packed_shape = getattr(getattr(tensor, "quant_state", None), "shape", None)
+    if packed_shape is not None:
+        shape, note = tuple(packed_shape), "packed"
+        count = local_count = math.prod(packed_shape)
+    elif dtype.startswith("float4"):
+        count, local_count, note = count * 2, local_count * 2, "packed"
+    elif local is not tensor:
+        note = "values are of this rank's shard"
+    elif tensor.layout in _SPARSE_PARTS:
+        note = "sparse"
+    return Tensor(
+        dtype=dtype,
+        shape=shape,
+        device=device,
+        count=count,
+        local_count=local_count,
+        bytes=_stored_bytes(local),
+        identity=_identity(tensor),
+        values=(
+            unreadable("its values are packed, and only its own library can unpack them")
+            if packed_shape is not None
+            else lambda: _values(local.detach())
+        ),
+        trainable=tensor.requires_grad,
+        note=note,
+    )
+
+
+def _is_plain(tensor: Any) -> bool:
+    wrapper = hasattr(tensor, "__tensor_flatten__")
+    return tensor.layout == torch.strided and not tensor.is_nested and not wrapper
+
+
+def _axes(tensor: Any) -> list[tuple[int, int]]:
+    return sorted(pair for pair in zip(tensor.stride(), tensor.shape, strict=True) if pair[1] != 1)
+
+
+def _stored_bytes(tensor: Any) -> int:
+    if hasattr(tensor, "__tensor_flatten__"):
+        return sum(_stored_bytes(getattr(tensor, n)) for n in tensor.__tensor_flatten__()[0])
+    if tensor.layout in _SPARSE_PARTS:
+        parts = _SPARSE_PARTS[tensor.layout]
+        return sum(_stored_bytes(getattr(tensor.detach(), part)()) for part in parts)
+    count = tensor.numel()
+    if count and _is_plain(tensor):
+        count = math.prod(size for stride, size in _axes(tensor) if stride)
+    per_byte = _VALUES_PER_BYTE.get(dtype_name(tensor.dtype), 1)
+    return int(math.ceil(count * tensor.element_size() / per_byte))
+
+
+def _identity(tensor: Any) -> Hashable:
+    """A state dict holds a tied weight as two objects, so memory decides where there is any."""
+    if not _is_plain(tensor) or not tensor.numel() or type(tensor).__name__ == "FakeTensor":
+        return id(tensor)
+    try:
+        # Meta storages all have the address 0, but each is one object.
+        storage = tensor.untyped_storage()
+        place = tensor.data_ptr() or (storage._cdata, tensor.storage_offset())
+    except RuntimeError:
+        return id(tensor)
+    return (tensor.device, place, tensor.dtype, *_axes(tensor))
+
+
+def _values(tensor: Any) -> Values:
+    if tensor.is_meta or type(tensor).__name__ == "FakeTensor":
+        raise UnreadableError("a tensor on the meta device has a shape but no values")
+    if tensor.layout in _SPARSE_PARTS:
+        entries = tensor.to_sparse_coo().coalesce()
+        coordinates = entries.indices().cpu().numpy()
+        return SparseValues(tuple(tensor.shape), coordinates, dense_values(entries.values()))
+    if tensor.is_mkldnn:
+        return dense_values(tensor.to_dense())
+    if not _is_plain(tensor):
+        raise UnreadableError(f"only its own library can read a {type(tensor).__name__}")
+    return dense_values(tensor)

@@ -1,0 +1,1 @@
+"""Looking at tensors and models without changing them."""

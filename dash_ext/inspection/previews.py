@@ -1,0 +1,161 @@
+"""Making the preview of a tensor, or of anything that holds or converts to one."""
+
+import dataclasses
+import functools
+import numbers
+from typing import Any
+
+import numpy as np
+
+from dash_ext import frameworks
+from dash_ext.frameworks.host_values import is_numeric
+from dash_ext.frameworks.protocol import Tensor, UnreadableError, unreadable
+from dash_ext.frameworks.totals import Totals, unravel
+from dash_ext.inspection import samples, trees
+from dash_ext.inspection.tensor_text import grid_index, values_text
+from dash_ext.records.previews import TensorRecord
+from dash_ext.records.units import format_bytes, format_number
+
+MAX_CHARACTERS = 10_000
+_HEATMAP_CELLS = 4096
+_BARS = "▁▂▃▄▅▆▇█"
+_SPARKLINE_WIDTH = 10
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
+# What frameworks raise for values that they cannot produce: traced, deleted, or on a lost device.
+_READ_ERRORS = (UnreadableError, RuntimeError, TypeError, ValueError)
+
+
+def find_tensors(value: object) -> list[tuple[tuple[str, ...], Tensor]]:
+    """`value` as one tensor with the path (), or else each tensor in it with its keys."""
+    found = list(trees.leaves(value, _convert))
+    if not found:
+        raise TypeError(f"this {type(value).__name__} is not a tensor or an array, and holds none")
+    return found
+
+
+def _is_plain(value: object, depth: int = 0) -> bool:
+    """Numbers or strings, in nested lists if any."""
+    if isinstance(value, list | tuple | range) and not hasattr(value, "_fields"):
+        return depth < 32 and all(_is_plain(item, depth + 1) for item in value)
+    return isinstance(value, numbers.Number | str | np.generic)
+
+
+def _convert(value: Any) -> Tensor | None:
+    plain = _is_plain(value)
+    if not plain and trees.members(value) is not None:
+        return None
+    if (tensor := frameworks.as_tensor(value)) is not None:
+        return tensor
+    if not (plain or isinstance(value, memoryview) or any(hasattr(value, p) for p in _ARRAY_PROTOCOLS)):
+        return None
+    try:
+        return frameworks.as_tensor(np.asarray(value))
+    except _READ_ERRORS as error:
+        if plain:
+            # Rows of different lengths: each is previewed by itself.
+            return None
+        shape = getattr(value, "shape", None)
+        sizes = tuple(shape) if isinstance(shape, tuple) and None not in shape else None
+        values = unreadable(f"it does not convert to an array: {error}")
+        dtype = str(getattr(value, "dtype", type(value).__name__))
+        return Tensor(dtype, sizes, "unknown", None, None, None, id(value), values)
+
+
+def examine(
+    tensor: Tensor, *, cells: int = _HEATMAP_CELLS, characters: int = MAX_CHARACTERS
+) -> tuple[TensorRecord, Totals]:
+    """What is kept of one tensor, and its totals for merging with those of others."""
+    record = TensorRecord(tensor.dtype, tensor.shape, tensor.device, tensor.count, tensor.bytes)
+    totals, body = Totals(), ""
+    try:
+        values = tensor.values()
+        corner = [np.arange(min(1, size)) for size in values.shape]
+        if is_numeric(values.gather(grid_index(corner)).dtype):
+            totals = values.totals()
+            first = totals.first_nonfinite
+            record = dataclasses.replace(
+                with_totals(record, totals),
+                first_nonfinite=None if first is None else unravel(first, values.shape),
+                histogram=samples.histogram(values, totals),
+                grid=samples.grid(values, totals, cells),
+            )
+        else:
+            record = dataclasses.replace(record, reason="its values are not numbers")
+        room = characters - len(headline(record, tensor.note)) - 1
+        body = "\n" + values_text(values.shape, values.gather, room)
+    except _READ_ERRORS as error:
+        record = dataclasses.replace(record, reason=_first_line(error))
+    return dataclasses.replace(record, text=headline(record, tensor.note) + body), totals
+
+
+def _first_line(error: Exception) -> str:
+    return without_brackets(str(error).partition("\n")[0][:300]) or type(error).__name__
+
+
+def without_brackets(text: str) -> str:
+    return text.replace("[", "(").replace("]", ")")
+
+
+def with_totals(record: TensorRecord, totals: Totals) -> TensorRecord:
+    names = ["nan", "posinf", "neginf", "zeros", "masked"]
+    names += ["min", "max", "mean", "std"] if totals.finite else []
+    return dataclasses.replace(record, **{name: getattr(totals, name) for name in names})
+
+
+def merged(parts: list[tuple[TensorRecord, Totals]]) -> TensorRecord:
+    """One record for all the tensors of a container."""
+    records = [record for record, _ in parts]
+
+    def shared(values: set[str]) -> str:
+        return values.pop() if len(values) == 1 else "mixed"
+
+    def total(sizes: list[int | None]) -> int | None:
+        return None if None in sizes else sum(filter(None, sizes))
+
+    record = TensorRecord(
+        dtype=shared({record.dtype for record in records}),
+        shape=None,
+        device=shared({record.device for record in records}),
+        count=total([record.count for record in records]),
+        bytes=total([record.bytes for record in records]),
+    )
+    if all(record.reason for record in records):
+        return dataclasses.replace(record, reason="none of them has statistics")
+    return with_totals(record, functools.reduce(Totals.merge, (t for _, t in parts)))
+
+
+def headline(record: TensorRecord, note: str | None = None) -> str:
+    shape = "" if record.shape is None else f"[{', '.join(map(str, record.shape))}]"
+    parts = [without_brackets(record.dtype[:80]) + shape, record.device]
+    if record.bytes is not None:
+        parts.append(format_bytes(record.bytes))
+    if note and note != record.reason:
+        parts.append(note)
+    if record.min is not None and record.max is not None:
+        magnitudes = "magnitudes " if "complex" in record.dtype else ""
+        parts.append(f"{magnitudes}{format_number(record.min)} to {format_number(record.max)}")
+    for label, moment in (("mean", record.mean), ("std", record.std)):
+        if moment is not None:
+            parts.append(f"{label} {format_number(moment)}")
+    if record.histogram and len(record.histogram.counts) > 1:
+        sampled = " (sampled)" if record.histogram.sampled else ""
+        parts.append(_sparkline(record.histogram.counts) + sampled)
+    if record.reason:
+        return " · ".join([*parts, f"no statistics: {record.reason}"])
+    parts.append(f"{record.nan:,} NaN")
+    if record.posinf or record.neginf:
+        parts.append(f"{record.posinf:,} +Inf · {record.neginf:,} -Inf")
+    else:
+        parts.append("0 Inf")
+    parts.append(f"{record.zeros:,} zero{'' if record.zeros == 1 else 's'}")
+    if record.masked:
+        parts.append(f"{record.masked:,} masked")
+    if record.first_nonfinite:
+        parts.append(f"first non-finite at {list(record.first_nonfinite)}")
+    return " · ".join(parts)
+
+
+def _sparkline(counts: tuple[int, ...]) -> str:
+    bars = [int(part.sum()) for part in np.array_split(counts, min(_SPARKLINE_WIDTH, len(counts)))]
+    top = max(bars) or 1
+    return "".join(_BARS[-(-bar * (len(_BARS) - 1) // top)] for bar in bars)

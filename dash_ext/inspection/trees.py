@@ -1,0 +1,40 @@
+"""Finding the tensors in containers."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from dash_ext import frameworks
+from dash_ext.frameworks.protocol import Tensor
+
+# Deeper than any real model, and shallow enough for the interpreter's stack.
+_MAX_DEPTH = 64
+
+
+def members(value: Any) -> list[tuple[str, object]] | None:
+    """A container's named parts, or None for anything else."""
+    for framework in frameworks.loaded():
+        if (found := framework.members(value)) is not None:
+            return found
+    if isinstance(value, Mapping):
+        return [(str(key), item) for key, item in value.items()]
+    if isinstance(value, list | tuple):
+        names = getattr(value, "_fields", None) or range(len(value))
+        return list(zip(map(str, names), value, strict=True))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+    return None
+
+
+def leaves(
+    value: object,
+    convert: Callable[[object], Tensor | None],
+    path: tuple[str, ...] = (),
+    inside: frozenset[int] = frozenset(),
+) -> Iterator[tuple[tuple[str, ...], Tensor]]:
+    """Everything in `value` that `convert` accepts, with the keys that lead to it."""
+    if (tensor := convert(value)) is not None:
+        yield path, tensor
+    elif id(value) not in inside and len(path) < _MAX_DEPTH:
+        for name, part in members(value) or ():
+            yield from leaves(part, convert, (*path, name), inside | {id(value)})

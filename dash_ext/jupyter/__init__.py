@@ -1,0 +1,1 @@
+"""Magics, displays and server handlers."""

@@ -1,0 +1,130 @@
+"""`%load_ext dash_ext` and `%unload_ext dash_ext`."""
+
+import atexit
+import contextlib
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from dash_ext import api
+from dash_ext.capture.faults import Faults
+from dash_ext.capture.recorder import Recorder
+from dash_ext.jupyter import client, rendezvous
+from dash_ext.jupyter.magic import DashMagic
+from dash_ext.jupyter.outputs import Outputs
+from dash_ext.jupyter.tensor_outputs import TensorOutputs
+from dash_ext.probes.software import process_id
+
+
+class _Extension:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._faults = Faults()
+        self._outputs = Outputs()
+        self._tensor_outputs = TensorOutputs(shell)
+        # The cell that loads us began before we could see it.
+        self._cell: tuple[str | None, int] | None = (client.running_cell_id(), _count(shell))
+        # The recorder that has been told of the running cell.
+        self._told: Recorder | None = None
+        connection = client.connection()
+        self._pointer = rendezvous.pointer_file(*connection) if connection else None
+        self._hooks = {"pre_run_cell": self._cell_began, "post_run_cell": self._cell_ended}
+
+    def install(self) -> None:
+        session = api.current()
+        api.listeners.append(self._session_changed)
+        self._session_changed()
+        for event, hook in self._hooks.items():
+            self._shell.events.register(event, hook)
+        self._shell.register_magics(DashMagic(self._shell, self._outputs))
+        self._tensor_outputs.install()
+        atexit.register(self._remove_pointer)
+        if (feeds := sys.modules.get("dash_ext.jupyter.feeds")) is not None:
+            feeds.pusher.start()
+        print(f"dash_ext is recording to {_short(session.path)}; %dash shows the dashboard.")
+
+    def remove(self) -> None:
+        for event, hook in self._hooks.items():
+            self._shell.events.unregister(event, hook)
+        api.listeners.remove(self._session_changed)
+        self._shell.magics_manager.magics["line"].pop("dash", None)
+        self._shell.magics_manager.registry.pop(DashMagic.__name__, None)
+        self._tensor_outputs.remove()
+        atexit.unregister(self._remove_pointer)
+        if (session := api.latest()) is not None:
+            session.close()
+        with self._faults.guard("refreshing outputs"):
+            self._outputs.refresh()
+        if (feeds := sys.modules.get("dash_ext.jupyter.feeds")) is not None:
+            feeds.pusher.stop()
+        self._remove_pointer()
+        api.finish()
+
+    def _remove_pointer(self) -> None:
+        if self._pointer is not None:
+            with contextlib.suppress(OSError):
+                self._pointer.unlink()
+
+    @staticmethod
+    def _open_recorder() -> Recorder | None:
+        session = api.latest()
+        recorder = None if session is None else api.recorder_of(session)
+        return None if recorder is None or recorder.closed else recorder
+
+    def _session_changed(self) -> None:
+        recorder = self._open_recorder()
+        if recorder is None:
+            return
+        if self._cell is not None and recorder is not self._told:
+            self._told = recorder
+            recorder.begin_cell(*self._cell)
+        if self._pointer is not None:
+            with self._faults.guard("telling the server of the session"):
+                pointer = rendezvous.Pointer(recorder.path, process_id(os.getpid()))
+                rendezvous.write_pointer(self._pointer, pointer)
+
+    def _cell_began(self, info: Any) -> None:
+        self._cell = (getattr(info, "cell_id", None), _count(self._shell))
+        self._told = self._open_recorder()
+        if self._told is not None:
+            self._told.begin_cell(*self._cell)
+
+    def _cell_ended(self, result: Any) -> None:
+        cell, self._cell = self._cell, None
+        recorder, self._told = self._open_recorder(), None
+        if recorder is not None and cell is not None:
+            # An interrupt can reach the kernel before there is a result.
+            error = result and (result.error_before_exec or result.error_in_exec)
+            recorder.end_cell(*cell, error)
+        with self._faults.guard("refreshing outputs"):
+            self._outputs.refresh()
+
+
+def _count(shell: Any) -> int:
+    """The running cell's number. From IPython 9 on, the shell's own count is already the next."""
+    result = getattr(shell.displayhook, "exec_result", None)
+    return int(getattr(result, "execution_count", None) or shell.execution_count)
+
+
+def _short(path: Path) -> Path:
+    here = Path.cwd()
+    return path.relative_to(here) if path.is_relative_to(here) else path
+
+
+_loaded: _Extension | None = None
+
+
+def load(shell: Any) -> None:
+    global _loaded
+    if _loaded is None:
+        extension = _Extension(shell)
+        extension.install()
+        _loaded = extension
+
+
+def unload() -> None:
+    global _loaded
+    extension, _loaded = _loaded, None
+    if extension is not None:
+        extension.remove()

@@ -1,0 +1,163 @@
+"""Widgets that a background thread keeps live, without the server extension.
+
+While a cell runs, the kernel can send but not answer. So a feed pushes every part that any view
+could want, and the controls work on that alone. Views are thin: the code and the data are sent
+once, however many views there are.
+"""
+
+import functools
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import traitlets
+
+from dash_ext import api
+from dash_ext.analysis import still
+from dash_ext.analysis.assets import read_asset
+from dash_ext.analysis.board import PARTS, Board
+from dash_ext.analysis.frames import pack
+from dash_ext.capture.faults import Faults
+from dash_ext.jupyter import client
+from dash_ext.jupyter.outputs import still_bundle, widget_bundle
+from dash_ext.store.catalog import open_archive
+
+# One message a feed at most this often. Past 1,000 a second the server drops the user's output.
+_PUSH_SECONDS = 0.5
+_PAUSE_PER_MESSAGE = 0.25
+# The share of the kernel's time that pushing may take, and the bytes a second that it may send.
+_TIME_SHARE, _BYTES_PER_SECOND = 0.02, 1 << 20
+
+_VIEW_MODULE = """
+export default {
+  async render({ model, el, host }) {
+    const { exports } = await host.getWidget(model.get("_code"));
+    return exports.show(model, el, host);
+  },
+};
+"""
+
+
+class _Code(anywidget.AnyWidget):
+    _esm = traitlets.Unicode().tag(sync=True)
+    _css = traitlets.Unicode().tag(sync=True)
+
+
+@functools.cache
+def _code() -> _Code:
+    return _Code(_esm=read_asset("widget.js"), _css=read_asset("dashboard.css"))
+
+
+class _Feed(anywidget.AnyWidget):
+    """A frame for each part of one recording or, without a path, of the current session."""
+
+    _esm = "export default {};"
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._have: dict[str, str] = {}
+        self._lock = threading.Lock()
+        self.views = 0
+        self.board = Board(open_archive(path or api.shown().path))
+        super().__init__()
+        self.add_traits(**{name: traitlets.Bytes().tag(sync=True) for name in PARTS})
+
+    def push(self) -> int:
+        """Send what has changed, in one message, and return its size."""
+        with self._lock:
+            session = api.latest() if self._path is None else None
+            if session is not None and session.path != self.board.archive.path:
+                self.board = Board(open_archive(session.path))
+            parts = self.board.changes(PARTS, self._have)
+            frames = {name: pack({"parts": {name: part}}) for name, part in parts.items()}
+            with self.hold_sync():
+                for name, frame in frames.items():
+                    setattr(self, name, frame)
+            self._have |= {name: part["revision"] for name, part in parts.items()}
+        return sum(map(len, frames.values()))
+
+
+class _Pusher:
+    """The one thread behind all feeds. It ends when no view is left."""
+
+    def __init__(self) -> None:
+        self.feeds: dict[Path | None, _Feed] = {}
+        self._faults = Faults()
+        self._stop = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def _watched(self) -> list[_Feed]:
+        return [feed for feed in list(self.feeds.values()) if feed.views]
+
+    def start(self) -> None:
+        if self._thread is None and self._watched():
+            self._stop.clear()
+            self._thread = threading.Thread(target=self._run, name="dash_ext-widgets", daemon=True)
+            self._thread.start()
+
+    def stop(self) -> None:
+        if self._thread is not None:
+            self._stop.set()
+            self._thread.join(5)
+            self._thread = None
+
+    def stop_if_unwatched(self) -> None:
+        if not self._watched():
+            self.stop()
+
+    def _run(self) -> None:
+        pause, stopping = _PUSH_SECONDS, False
+        while not stopping:
+            # One more round after the signal, so that views end on the final state.
+            stopping = self._stop.wait(pause)
+            start, sizes = time.thread_time(), []
+            for feed in self._watched():
+                with self._faults.guard("updating widgets"):
+                    sizes.append(feed.push())
+            pause = max(
+                _PUSH_SECONDS,
+                _PAUSE_PER_MESSAGE * sum(map(bool, sizes)),
+                sum(sizes) / _BYTES_PER_SECOND,
+                min(5, (time.thread_time() - start) / _TIME_SHARE),
+            )
+
+
+pusher = _Pusher()
+
+
+class View(anywidget.AnyWidget):
+    _esm = _VIEW_MODULE
+    _code = anywidget.WidgetTrait().tag(sync=True)
+    _feed = anywidget.WidgetTrait().tag(sync=True)
+    _view = traitlets.Unicode().tag(sync=True)
+    # Narrows the view to some devices, or to one tensor.
+    _only = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    _sections: tuple[str, ...] = still.SECTIONS
+    _counted = False
+
+    def __init__(self, path: Path | None, view: str, **traits: Any) -> None:
+        if path is None:
+            api.shown().flush()
+        feed = pusher.feeds.get(path)
+        if feed is None or feed.comm is None:
+            feed = pusher.feeds[path] = _Feed(path)
+        feed.push()
+        super().__init__(_code=_code(), _feed=feed, _view=view, **traits)
+        if client.is_live():
+            feed.views += 1
+            self._counted = True
+            pusher.start()
+
+    def close(self) -> None:
+        if self._counted:
+            self._counted = False
+            self._feed.views -= 1
+            pusher.stop_if_unwatched()
+        super().close()
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        self._feed.push()
+        picture = still_bundle(self._feed.board, self._sections)
+        return picture | widget_bundle(self.model_id) if client.is_live() else picture

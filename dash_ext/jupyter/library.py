@@ -1,0 +1,112 @@
+"""The recordings that a server may show. Every method reads files, so none runs on its loop."""
+
+import threading
+import time
+from collections import OrderedDict, deque
+from pathlib import Path
+
+from dash_ext.analysis.board import Board
+from dash_ext.analysis.frames import Part
+from dash_ext.jupyter import rendezvous
+from dash_ext.jupyter.rendezvous import Served
+from dash_ext.store import catalog, layout
+
+# A board holds a few megabytes. So many are kept, so that polling reads only new rows.
+_MAX_BOARDS = 16
+# The search for session folders is bounded, since a root may be a whole home directory.
+_SEARCH_DEPTH, _SEARCH_SECONDS, _SEARCH_AGAIN_SECONDS = 5, 0.5, 10.0
+_NEVER_SEARCHED = frozenset({"node_modules", "site-packages", "__pycache__"})
+
+
+class Library:
+    def __init__(self, served: Served, connections: Path) -> None:
+        self._served = served
+        self._connections = connections
+        self._boards: OrderedDict[tuple[object, ...], Board] = OrderedDict()
+        self._lock = threading.Lock()
+        self._roots: set[Path] = set()
+        self._searched = -float("inf")
+
+    def locate(self, name: str | Path) -> Path:
+        path = self._served.resolve(name)
+        if path is None:
+            # Worded alike whether or not it exists.
+            raise PermissionError(
+                "this recording is outside the server's root and the folders in DashExt.folders"
+            )
+        return path
+
+    def _pointer(self, kernel: str) -> rendezvous.Pointer | None:
+        return rendezvous.read_pointer(rendezvous.pointer_file(self._connections, kernel))
+
+    def board(self, name: str, kernel: str = "", process: str = "") -> tuple[str, Board]:
+        """The named recording or, while that process is the kernel's, its current session."""
+        pointer = self._pointer(kernel) if process else None
+        path = self.locate(pointer.session if pointer and pointer.process == process else name)
+        if not path.exists():
+            raise FileNotFoundError(f"there is no session or export at {self._served.name(path)}")
+        # An export may be replaced under its name; a session folder only grows.
+        stat = path.stat()
+        key = (path, stat.st_ino, stat.st_mtime_ns)
+        with self._lock:
+            board = self._boards.get(key)
+        board = board or Board(catalog.open_archive(path))
+        with self._lock:
+            board = self._boards.setdefault(key, board)
+            self._boards.move_to_end(key)
+            if len(self._boards) > _MAX_BOARDS:
+                self._boards.popitem(last=False)
+        return self._served.name(path), board
+
+    def kernel_session(self, kernel: str) -> Part | None:
+        pointer = self._pointer(kernel)
+        path = self._served.resolve(pointer.session) if pointer else None
+        if path is None or not path.exists():
+            return None
+        return vars(catalog.open_archive(path).info()) | {"path": self._served.name(path)}
+
+    def sessions(self, kernel: str, notebook: str) -> Part:
+        """All sessions, the newest first, and which of them is this notebook's."""
+        document = self._served.resolve(notebook) if notebook else None
+        found = [item for root in self._find_roots(document) for item in catalog.list_sessions(root)]
+        found.sort(key=lambda item: item[1].created or 0, reverse=True)
+        listed = [vars(info) | {"path": self._served.name(path)} for path, info in found]
+        own = (
+            entry
+            for entry in listed
+            if document and entry["origin"] and self._served.resolve(entry["origin"]) == document
+        )
+        pointer = self._pointer(kernel)
+        current = self.kernel_session(kernel) or next(own, None)
+        return {
+            "sessions": listed,
+            "current": current and current["path"],
+            "unserved": pointer is not None and self._served.resolve(pointer.session) is None,
+        }
+
+    def _find_roots(self, document: Path | None) -> set[Path]:
+        if time.monotonic() - self._searched > _SEARCH_AGAIN_SECONDS:
+            self._searched = time.monotonic()
+            self._roots = self._roots | self._search()
+        known = {pointer.session.parent for pointer in rendezvous.all_pointers(self._connections)}
+        if document is not None:
+            known.add(document.parent / layout.ROOT_NAME)
+        self._roots = self._roots | known
+        candidates = {self._served.root / layout.ROOT_NAME, *self._served.folders, *self._roots}
+        return set(filter(None, map(self._served.resolve, candidates)))
+
+    def _search(self) -> set[Path]:
+        found = set()
+        queue = deque((folder, 0) for folder in (self._served.root, *self._served.folders))
+        deadline = time.monotonic() + _SEARCH_SECONDS
+        while queue and time.monotonic() < deadline:
+            folder, depth = queue.popleft()
+            entries = layout.entries(folder)
+            if any(entry.name == layout.IDENTITY_FILE for entry in entries):
+                found.add(folder.parent)
+            for entry in entries if depth < _SEARCH_DEPTH else ():
+                if entry.name == layout.ROOT_NAME:
+                    found.add(Path(entry.path))
+                elif entry.is_dir() and entry.name[0] != "." and entry.name not in _NEVER_SEARCHED:
+                    queue.append((Path(entry.path), depth + 1))
+        return found

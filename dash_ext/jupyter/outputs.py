@@ -1,0 +1,98 @@
+"""The output of `%dash`: live where a front end can keep it so, and always with a still picture."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from IPython.display import DisplayHandle
+
+from dash_ext import api
+from dash_ext.analysis import still
+from dash_ext.analysis.board import Board
+from dash_ext.analysis.frames import MIME_TYPE
+from dash_ext.jupyter import client
+from dash_ext.probes.software import process_id
+from dash_ext.store.catalog import open_archive
+
+# The kernel is never told that an output was cleared, so only the newest are kept up.
+_MAX_FOLLOWING = 8
+
+
+def still_bundle(board: Board, sections: tuple[str, ...] = still.SECTIONS) -> dict[str, Any]:
+    return {"text/plain": still.text(board, sections), "text/html": still.html(board, sections)}
+
+
+def widget_bundle(model_id: str) -> dict[str, Any]:
+    """JupyterLab prefers our own type, whose renderer shows the picture if the widget is gone."""
+    reference = {"version_major": 2, "version_minor": 0, "model_id": model_id}
+    return {"application/vnd.jupyter.widget-view+json": reference, MIME_TYPE: {"view": "widget"}}
+
+
+class Output:
+    """One cell's dashboard. If it `follows`, it moves on with the kernel's current session."""
+
+    def __init__(self, *, follows: bool) -> None:
+        self._follows = follows
+        self._handle = DisplayHandle()
+        self._widget: Any = None
+
+    def _bundle(self, board: Board, picture: dict[str, Any]) -> dict[str, Any]:
+        path = board.archive.path
+        if (name := client.served_name(path)) is not None:
+            ours = {"view": "dashboard", "path": name}
+            if self._follows and client.is_live() and (connection := client.connection()):
+                ours |= {"kernel": connection[1], "process": process_id(os.getpid())}
+            return picture | {MIME_TYPE: ours}
+        if not client.is_live():
+            return picture
+        if self._widget is None:
+            from dash_ext.jupyter.feeds import View
+
+            self._widget = View(None if self._follows else path, "dashboard")
+        return picture | widget_bundle(self._widget.model_id)
+
+    def show(self, board: Board) -> None:
+        self._handle.display(self._bundle(board, still_bundle(board)), raw=True)
+
+    def update(self, board: Board, picture: dict[str, Any]) -> None:
+        self._handle.update(self._bundle(board, picture), raw=True)
+
+
+class Outputs:
+    """The outputs that follow the current session, whose pictures are renewed as cells end."""
+
+    def __init__(self) -> None:
+        self._following: list[Output] = []
+        self._board: Board | None = None
+        self._pictured: object = None
+
+    def _current_board(self) -> Board:
+        session = api.shown()
+        session.flush()
+        if self._board is None or self._board.archive.path != session.path:
+            self._board = Board(open_archive(session.path))
+        return self._board
+
+    def show(self, path: Path | None = None) -> None:
+        output = Output(follows=path is None)
+        board = self._current_board() if path is None else Board(open_archive(path))
+        output.show(board)
+        # A terminal cannot change what it has printed.
+        if path is None and client.connection() is not None:
+            self._following = [*self._following, output][-_MAX_FOLLOWING:]
+
+    def refresh(self) -> None:
+        """Renew the pictures, unless only the clock and the memory readings have moved."""
+        if not self._following:
+            return
+        session = api.latest()
+        if session is None or not session.path.exists():
+            return
+        recorder = api.recorder_of(session)
+        state = (session.path, recorder.closed, recorder.progress())
+        if state != self._pictured:
+            self._pictured = state
+            board = self._current_board()
+            picture = still_bundle(board)
+            for output in self._following:
+                output.update(board, picture)

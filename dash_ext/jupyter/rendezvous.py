@@ -1,0 +1,75 @@
+"""How a kernel and its Jupyter server find each other without either having to answer.
+
+The server tells its kernels which folders it serves through their environment. A kernel leaves a
+pointer to its current session beside its connection file, where it outlives a crash.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from dash_ext.store import layout
+from dash_ext.store.notes import read_note, write_note
+
+SERVED_VARIABLE = "DASH_EXT_SERVED"
+_POINTER = re.compile(r"dash_ext-([\w-]+)\.json")
+
+
+@dataclass(frozen=True)
+class Served:
+    """The server's root and its configured folders, with every link resolved."""
+
+    root: Path
+    folders: tuple[Path, ...] = ()
+
+    def announce(self) -> None:
+        os.environ[SERVED_VARIABLE] = json.dumps([str(p) for p in (self.root, *self.folders)])
+
+    @staticmethod
+    def announced() -> "Served | None":
+        try:
+            root, *folders = map(Path, json.loads(os.environ[SERVED_VARIABLE]))
+        except (KeyError, ValueError, TypeError):
+            return None
+        return Served(root, tuple(folders))
+
+    def resolve(self, name: str | Path) -> Path | None:
+        """Where a name from the browser really leads, if that is served."""
+        try:
+            path = (self.root / name).resolve()
+        except (OSError, ValueError, RuntimeError):
+            return None
+        return path if any(map(path.is_relative_to, (self.root, *self.folders))) else None
+
+    def name(self, path: Path) -> str:
+        """What the browser calls a served path. Saved notebooks hold it, so relative if it can be."""
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+
+@dataclass(frozen=True)
+class Pointer:
+    session: Path
+    # A restarted kernel keeps its id, so outputs tell their own process by this.
+    process: str
+
+
+def pointer_file(folder: Path, kernel_id: str) -> Path | None:
+    name = f"dash_ext-{kernel_id}.json"
+    return folder / name if _POINTER.fullmatch(name) else None
+
+
+def write_pointer(file: Path, pointer: Pointer) -> None:
+    write_note(file, {"session": str(pointer.session), "process": pointer.process})
+
+
+def read_pointer(file: Path | None) -> Pointer | None:
+    note = read_note(file) if file else None
+    return Pointer(Path(note["session"]), note["process"]) if note else None
+
+
+def all_pointers(folder: Path) -> Iterator[Pointer]:
+    files = (Path(e.path) for e in layout.entries(folder) if _POINTER.fullmatch(e.name))
+    return filter(None, map(read_pointer, files))

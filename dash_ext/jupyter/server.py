@@ -1,0 +1,129 @@
+"""The Jupyter Server extension. It only reads files, so it needs no kernel."""
+
+import asyncio
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import traitlets
+from jupyter_server.auth.decorator import authorized
+from jupyter_server.base.handlers import APIHandler
+from jupyter_server.extension.application import ExtensionApp
+from tornado import web
+
+from dash_ext.analysis.board import PARTS
+from dash_ext.analysis.frames import pack
+from dash_ext.jupyter.library import Library
+from dash_ext.jupyter.rendezvous import Served
+from dash_ext.records.errors import FormatError
+from dash_ext.store import catalog, exporting, layout
+
+Result = TypeVar("Result")
+
+_CHUNK_BYTES = 1 << 20
+
+
+class _Handler(APIHandler):
+    # Whoever may read the server's files may read its recordings, and nobody else.
+    auth_resource = "contents"
+
+    def initialize(self, library: Library) -> None:
+        self.library = library
+
+    def argument(self, name: str) -> str:
+        return self.get_query_argument(name, "", strip=False)
+
+    async def read(self, work: Callable[[], Result]) -> Result:
+        """Do `work` off the event loop, and turn what it refuses into an answer that says why."""
+        self.set_header("Cache-Control", "no-store")
+        try:
+            return await asyncio.to_thread(work)
+        except (OSError, FormatError) as error:
+            statuses = {PermissionError: 403, FileNotFoundError: 404, FormatError: 422}
+            self.set_status(statuses.get(type(error), 500))
+            raise web.Finish(json.dumps({"message": str(error)})) from None
+
+
+class _Sessions(_Handler):
+    @web.authenticated
+    @authorized
+    async def get(self) -> None:
+        kernel, notebook = self.argument("kernel"), self.argument("notebook")
+        await self.finish(await self.read(lambda: json.dumps(self.library.sessions(kernel, notebook))))
+
+
+class _Kernel(_Handler):
+    @web.authenticated
+    @authorized
+    async def get(self) -> None:
+        session = await self.read(lambda: self.library.kernel_session(self.argument("kernel")))
+        await self.finish(json.dumps({"session": session}))
+
+
+class _Frame(_Handler):
+    @web.authenticated
+    @authorized
+    async def get(self) -> None:
+        # Each `part` is a name, and after a colon the revision that the browser has.
+        have = dict(text.partition(":")[::2] for text in self.get_query_arguments("part"))
+        if not have.keys() <= PARTS.keys():
+            raise web.HTTPError(400, f"the parts are {', '.join(PARTS)}")
+        target = [self.argument(name) for name in ("path", "kernel", "process")]
+
+        def frame() -> bytes:
+            path, board = self.library.board(*target)
+            return pack({"path": path, "parts": board.changes(have, have)})
+
+        await self.finish(await self.read(frame), set_content_type="application/octet-stream")
+
+
+class _Export(_Handler):
+    @web.authenticated
+    @authorized
+    async def get(self) -> None:
+        name = self.argument("path")
+        folder = await self.read(lambda: tempfile.TemporaryDirectory(prefix="dash_ext-"))
+        target = Path(folder.name, "export.arrow")
+
+        def export() -> None:
+            archive = catalog.open_archive(self.library.locate(name))
+            exporting.export_file(archive, target, overwrite=False)
+            self.set_attachment_header(f"{layout.file_stem(archive.info().name)}.arrow")
+            self.set_header("Content-Length", target.stat().st_size)
+
+        try:
+            await self.read(export)
+            self.set_header("Content-Type", "application/vnd.apache.arrow.file")
+            with await self.read(lambda: target.open("rb")) as file:
+                while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
+                    self.write(chunk)
+                    await self.flush()
+            await self.finish()
+        finally:
+            await asyncio.to_thread(folder.cleanup)
+
+
+class DashExt(ExtensionApp):
+    name = "dash_ext"
+
+    folders = traitlets.List(
+        traitlets.Unicode(), help="Folders outside the server's root whose sessions are served too."
+    ).tag(config=True)
+
+    def initialize_handlers(self) -> None:
+        assert self.serverapp is not None
+        folders = filter(None, [*self.folders, os.environ.get(layout.ROOT_VARIABLE)])
+        served = Served(
+            Path(self.serverapp.root_dir).resolve(),
+            tuple(Path(folder).expanduser().resolve() for folder in folders),
+        )
+        served.announce()
+        library = Library(served, Path(self.serverapp.runtime_dir))
+        routes = {"sessions": _Sessions, "kernel": _Kernel, "frame": _Frame, "export": _Export}
+        self.handlers += [
+            (f"/dash_ext/api/{route}", handler, {"library": library})
+            for route, handler in routes.items()
+        ]

@@ -1,0 +1,1 @@
+"""What the machine says: software, host and cgroup, NVML, framework allocators."""

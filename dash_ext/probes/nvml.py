@@ -1,0 +1,123 @@
+"""NVIDIA's management library, where any single query may fail."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pynvml
+
+from dash_ext.records.reports import Reading
+
+_ERRORS = {
+    pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: "no NVIDIA driver is installed",
+    pynvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA driver is installed but not loaded",
+    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "the NVIDIA driver and its library differ in version",
+    pynvml.NVML_ERROR_FUNCTION_NOT_FOUND: "the NVIDIA driver is too old to report it",
+    pynvml.NVML_ERROR_NOT_SUPPORTED: "this device does not report it",
+    pynvml.NVML_ERROR_NO_PERMISSION: "this user may not read it",
+    pynvml.NVML_ERROR_GPU_IS_LOST: "the device has dropped off the bus",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: Any = None
+    reason: str | None = None
+
+    def map(self, convert: Callable[[Any], Any]) -> "Answer":
+        return self if self.reason else Answer(convert(self.value))
+
+
+def ask(query: Callable[..., Any], *arguments: Any) -> Answer:
+    try:
+        return Answer(query(*arguments))
+    except pynvml.NVMLError as error:
+        return Answer(reason=_ERRORS.get(error.value) or f"NVML error: {error}")
+
+
+@dataclass(frozen=True)
+class Card:
+    """A GPU, or one MIG instance of it."""
+
+    handle: Any
+    name: Answer
+    uuid: Answer
+    instances: tuple["Card", ...] = ()
+
+    def memory(self) -> dict[str, Answer]:
+        """`used`, `reserved` (by the driver) and `total`."""
+        memory = ask(pynvml.nvmlDeviceGetMemoryInfo, self.handle, pynvml.nvmlMemory_v2)
+        reserved = memory.map(lambda m: m.reserved)
+        if memory.reason:
+            # The first version counts the driver's reservation as used.
+            memory = ask(pynvml.nvmlDeviceGetMemoryInfo, self.handle)
+        used, total = memory.map(lambda m: m.used), memory.map(lambda m: m.total)
+        return {"used": used, "reserved": reserved, "total": total}
+
+    def cheap(self, device: str) -> list[Reading]:
+        return [_reading(device, f"memory.{n}", a, "bytes") for n, a in self.memory().items()]
+
+    def rest(self, device: str, pids: set[int]) -> list[Reading]:
+        busy = ask(pynvml.nvmlDeviceGetUtilizationRates, self.handle).map(lambda u: u.gpu)
+        power = ask(pynvml.nvmlDeviceGetPowerUsage, self.handle).map(lambda milli: milli / 1000)
+        heat = ask(pynvml.nvmlDeviceGetTemperature, self.handle, pynvml.NVML_TEMPERATURE_GPU)
+        return [
+            _reading(device, "memory.job", self._held_by(pids), "bytes"),
+            _reading(device, "utilization", busy, "percent"),
+            _reading(device, "power", power, "watts"),
+            _reading(device, "temperature", heat, "celsius"),
+        ]
+
+    def _held_by(self, pids: set[int]) -> Answer:
+        processes = ask(pynvml.nvmlDeviceGetComputeRunningProcesses, self.handle)
+        if processes.reason:
+            return processes
+        sizes = [process.usedGpuMemory for process in processes.value if process.pid in pids]
+        if not sizes:
+            # In a container the driver may list the host's process ids, so absence proves nothing.
+            return Answer(reason="the driver lists no process of this job")
+        if None in sizes:
+            return Answer(reason="the driver does not report memory by process")
+        return Answer(sum(sizes))
+
+
+def _reading(device: str, name: str, answer: Answer, unit: str) -> Reading:
+    return Reading(device, name, answer.value, unit, "NVML", answer.reason)
+
+
+def _card(handle: Answer, *, with_instances: bool = True) -> Card:
+    if handle.reason:
+        # It keeps its place, or every later card would take the wrong number.
+        return Card(None, handle, handle)
+    instances = []
+    mode = ask(pynvml.nvmlDeviceGetMigMode, handle.value) if with_instances else Answer()
+    if mode.value and mode.value[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
+        for index in range(ask(pynvml.nvmlDeviceGetMaxMigDeviceCount, handle.value).value or 0):
+            instance = ask(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle.value, index)
+            if not instance.reason:
+                instances.append(_card(instance, with_instances=False))
+    name, uuid = (ask(q, handle.value) for q in (pynvml.nvmlDeviceGetName, pynvml.nvmlDeviceGetUUID))
+    return Card(handle.value, name, uuid, tuple(instances))
+
+
+class Nvml:
+    """The machine's cards in NVML's order, which is that of the PCI bus. It creates no context."""
+
+    def __init__(self) -> None:
+        self._pid = os.getpid()
+        # Why there are no cards, if the library did not start.
+        self.failure = ask(pynvml.nvmlInit).reason
+        self.cards: list[Card] = []
+        self.driver = Answer(reason=self.failure)
+        if self.failure is None:
+            self.driver = ask(pynvml.nvmlSystemGetDriverVersion)
+            for index in range(ask(pynvml.nvmlDeviceGetCount).value or 0):
+                self.cards.append(_card(ask(pynvml.nvmlDeviceGetHandleByIndex, index)))
+
+    def close(self) -> None:
+        # Starts are counted, so this leaves the library running for anyone else who started it.
+        if self.failure is None and self._pid == os.getpid():
+            with contextlib.suppress(pynvml.NVMLError):
+                pynvml.nvmlShutdown()

@@ -1,0 +1,71 @@
+"""Which card a framework means by GPU 0."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from dash_ext.probes.nvml import Card
+
+MASK = "CUDA_VISIBLE_DEVICES"
+
+
+@dataclass(frozen=True)
+class Visible:
+    # In the framework's order; None for a device that NVML does not list.
+    cards: tuple[Card | None, ...]
+    matched_by: str
+
+
+def _bare(uuid: str) -> str:
+    return uuid.removeprefix("GPU-").removeprefix("MIG-").lower()
+
+
+def visible_cards(
+    cards: list[Card], environment: Mapping[str, str], framework_uuids: list[str] | None
+) -> Visible:
+    everything = [c for card in cards for c in (card, *card.instances) if c.uuid.value]
+    if framework_uuids is not None:
+        by_uuid = {_bare(card.uuid.value): card for card in everything}
+        found = (by_uuid.get(_bare(uuid)) for uuid in framework_uuids)
+        return Visible(tuple(map(_usable, found)), "the framework's UUID")
+    mask = environment.get(MASK)
+    entries = [] if mask is None else [entry.strip() for entry in mask.split(",")]
+    if entries and entries[0].startswith(("GPU-", "MIG-")):
+        return Visible(tuple(map(_usable, _by_uuid(entries, everything))), f"the UUID in {MASK}")
+    chosen = cards if mask is None else _by_index(entries, cards)
+    method = "PCI bus order" if mask is None else f"{MASK}, in PCI bus order"
+    # CUDA's own order is fastest first, which is the bus's only among cards of one kind.
+    mixed = len({card.name.value for card in cards}) > 1
+    if mixed and environment.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+        method += " (assumed: the cards differ, and CUDA puts the fastest first)"
+    return Visible(tuple(map(_usable, chosen)), method)
+
+
+def _usable(card: Card | None) -> Card | None:
+    """CUDA sees a partitioned card as its first instance."""
+    return card.instances[0] if card and card.instances else card
+
+
+def _by_index(entries: list[str], cards: list[Card]) -> list[Card]:
+    """As CUDA reads it: a bad entry ends the list, and a repeated one empties it."""
+    indices: list[int] = []
+    for entry in entries:
+        number = re.match(r"\+?[0-9]+", entry)
+        if number is None or int(number[0]) >= len(cards):
+            break
+        if int(number[0]) in indices:
+            return []
+        indices.append(int(number[0]))
+    return [cards[index] for index in indices]
+
+
+def _by_uuid(entries: list[str], cards: list[Card]) -> list[Card]:
+    chosen: list[Card] = []
+    for entry in entries:
+        matches = [card for card in cards if card.uuid.value.startswith(entry)]
+        if not entry.startswith(entries[0][:4]) or len(matches) != 1:
+            break
+        if any(card is matches[0] for card in chosen):
+            return []
+        chosen.append(matches[0])
+    return chosen
