@@ -24,7 +24,9 @@ def _groups(batch: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[tuple[
         keys = keys * len(labels) + codes
     # NumPy sorts 16-bit keys in linear time.
     order = np.argsort(keys.astype(np.uint16) if keys.max() < 1 << 16 else keys, kind="stable")
-    for rows in sorted(np.split(order, np.flatnonzero(np.diff(keys[order])) + 1), key=lambda r: r[0]):
+    for rows in sorted(
+        np.split(order, np.flatnonzero(np.diff(keys[order])) + 1), key=lambda r: r[0]
+    ):
         yield tuple(labels[codes[rows[0]]] for codes, labels in coded), rows
 
 
@@ -42,7 +44,10 @@ class Curves:
         values = columns.to_numpy(batch["value"], null=np.nan)
         for key, rows in _groups(batch, self._by):
             if key not in self._curves:
-                self._curves[key] = Envelope(), dict(zip(("worker", *self._by[1:]), key, strict=True))
+                self._curves[key] = (
+                    Envelope(),
+                    dict(zip(("worker", *self._by[1:]), key, strict=True)),
+                )
             envelope, labels = self._curves[key]
             envelope.extend(steps[rows], times[rows], values[rows])
             labels.update({name: batch[name][int(rows[-1])].as_py() for name in self._latest})

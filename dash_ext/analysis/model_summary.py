@@ -46,7 +46,9 @@ class Summary:
             format_bytes(self.bytes),
             f"{self.layers:,} layer{'s' * (self.layers != 1)}",
         ]
-        memory = [f"{f.role}: {format_bytes(f.bytes)} of {f.dtype} on {f.device}" for f in model.memory]
+        memory = [
+            f"{f.role}: {format_bytes(f.bytes)} of {f.dtype} on {f.device}" for f in model.memory
+        ]
         return "\n".join([" · ".join(words), *self._tree(), *memory])
 
     def _tree(self) -> list[str]:
@@ -117,7 +119,11 @@ def summary(
     if depth is not None and operator.index(depth) < 0:
         raise ValueError(f"depth must not be negative, but is {depth}")
     options = scopes.Options(
-        depth and int(depth), int(min_params), order_by, _patterns("show", show), _patterns("hide", hide)
+        depth and int(depth),
+        int(min_params),
+        order_by,
+        _patterns("show", show),
+        _patterns("hide", hide),
     )
     state = [] if optimizer is None else models.optimizer_state(optimizer)
     return Summary(models.take_census(models.structure_of(model), state), options)

@@ -1,5 +1,6 @@
 """The dashboard as one HTML file that makes no request."""
 
+import base64
 import html
 from pathlib import Path
 
@@ -10,7 +11,10 @@ from dash_ext.store import atomic
 from dash_ext.store.archive import Archive
 from dash_ext.store.exporting import check_free_file
 
-_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
+_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline' blob:; style-src "
+    "'unsafe-inline'; img-src data: blob:"
+)
 
 
 def export_page(archive: Archive, target: Path, *, overwrite: bool) -> list[str]:
@@ -18,6 +22,9 @@ def export_page(archive: Archive, target: Path, *, overwrite: bool) -> list[str]
     check_free_file(target, overwrite)
     board = Board(archive)
     parts = board.changes(PARTS, {})
+    # plotly is most of a page's size, and only a model needs it.
+    code = read_asset("treemap.js") if parts["models"]["models"] else ""
+    treemap = base64.b64encode(code.encode()).decode()
     page = f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -27,7 +34,7 @@ def export_page(archive: Archive, target: Path, *, overwrite: bool) -> list[str]
 <link rel="icon" href="data:,">
 <style>{read_asset("dashboard.css")}</style>
 <body class="dx-page">
-<div id="dashboard" data-frame="{pack_as_text(parts)}"></div>
+<div id="dashboard" data-frame="{pack_as_text(parts)}" data-treemap="{treemap}"></div>
 <script>{read_asset("page.js")}</script>
 </html>
 """

@@ -36,7 +36,9 @@ class Reports:
         self._worker: str | None = None
         self._environment: Part = {"software": None, "hardware": None, "config": []}
         self._models: dict[str, tuple[tuple[str, int], Model]] = {}
-        self._tensors: dict[tuple[tuple[str, int], str], tuple[int, dict[str, list[Parameter]]]] = {}
+        self._tensors: dict[
+            tuple[tuple[str, int], str], tuple[int, dict[str, list[Parameter]]]
+        ] = {}
 
     def add(self, batch: pa.RecordBatch) -> None:
         for row in columns.to_rows(batch):

@@ -43,7 +43,9 @@ def _lines(parts: dict[str, Part], section: str) -> list[str]:
             + (f" ({one['nonfinite']:,} NaN or Inf)" if one["nonfinite"] else "")
             for one in _loss_first(parts["metrics"]["series"])
         ]
-        return _more(lines, "metrics") or ['No metrics yet: dash_ext.log({"loss": loss}) adds some.']
+        return _more(lines, "metrics") or [
+            'No metrics yet: dash_ext.log({"loss": loss}) adds some.'
+        ]
     if section == "memory":
         return [
             f"{device['device']} memory: {format_bytes(device['used'])}"
@@ -59,7 +61,9 @@ def _lines(parts: dict[str, Part], section: str) -> list[str]:
         ]
     if section == "tensors":
         latest = [(one["name"], one["previews"][-1]["text"]) for one in parts["tensors"]["tensors"]]
-        return _more([f"{name}: {(text or '').splitlines()[0]}" for name, text in latest], "tensors")
+        return _more(
+            [f"{name}: {(text or '').splitlines()[0]}" for name, text in latest], "tensors"
+        )
     software, hardware = (parts["environment"][name] for name in ("software", "hardware"))
     words = []
     if software:
@@ -102,7 +106,9 @@ def _charts(parts: dict[str, Part], sections: tuple[str, ...]) -> list[str]:
         if known.any():
             times, values = points["time"][known], points["value"][known]
             ends = ("0 s", format_duration(float(np.ptp(times)) / 1e6))
-            charts.append(svg.line_chart(f"{one['device']} memory", times, values, ends, format_bytes))
+            charts.append(
+                svg.line_chart(f"{one['device']} memory", times, values, ends, format_bytes)
+            )
     return charts
 
 
@@ -110,7 +116,9 @@ def html(board: Board, sections: tuple[str, ...] = SECTIONS) -> str:
     parts = board.changes(_PARTS, {})
     summary = parts["summary"]
     notices = filter(None, [summary["exception"], *summary["warnings"]])
-    lines = [line for section in sections if section != "metrics" for line in _lines(parts, section)]
+    lines = [
+        line for section in sections if section != "metrics" for line in _lines(parts, section)
+    ]
     if "metrics" in sections and not 0 < len(parts["metrics"]["series"]) <= _MAX_CHARTS:
         lines = _lines(parts, "metrics")[_MAX_CHARTS * bool(parts["metrics"]["series"]) :] + lines
     return (

@@ -35,7 +35,8 @@ def _frame(title: str, note: str, x_labels: tuple[str, str], y_labels: tuple[str
     title = title if len(title) <= _LONGEST_TITLE else f"…{title[1 - _LONGEST_TITLE :]}"
     bold = 'font-size="12" font-weight="600"'
     return (
-        f'<path d="M{_LEFT} {_TOP}H{_RIGHT}M{_LEFT} {_BOTTOM}H{_RIGHT}" stroke="{_INK}" opacity=".3"/>'
+        f'<path d="M{_LEFT} {_TOP}H{_RIGHT}M{_LEFT} {_BOTTOM}H{_RIGHT}" '
+        f'stroke="{_INK}" opacity=".3"/>'
         + _text(4, 14, title, "start", bold)
         + _text(_RIGHT, 14, note, "end", bold)
         + _text(_LEFT, _BOTTOM + 14, x_labels[0], "start")
@@ -70,7 +71,9 @@ def line_chart(
     )
     marks = "".join(f"M{a} {_TOP}v8" for a in sorted(set(across[~finite].astype(int).tolist())))
     body = (
-        _frame(title, label(y[-1]), x_labels, (label(low), label(high)) if finite.any() else ("", ""))
+        _frame(
+            title, label(y[-1]), x_labels, (label(low), label(high)) if finite.any() else ("", "")
+        )
         + f'<path d="{path}" fill="none" stroke="{_LINE}" stroke-linecap="round" '
         + f'stroke-linejoin="round" stroke-width="{1.4 if len(x) > 1 else 6}"/>'
         + f'<path d="{marks}" stroke="{_ALERT}" stroke-width="2"/>'
@@ -88,4 +91,6 @@ def histogram_chart(histogram: Histogram) -> str:
     )
     title = "Histogram" + (" (sampled)" if histogram.sampled else "")
     ends = (format_number(histogram.low), format_number(histogram.high))
-    return _image(_frame(title, "", ends, ("0", f"{top:,}")) + f'<path d="{bars}" fill="{_LINE}"/>', title)
+    return _image(
+        _frame(title, "", ends, ("0", f"{top:,}")) + f'<path d="{bars}" fill="{_LINE}"/>', title
+    )

@@ -19,7 +19,7 @@ _MAX_WEIGHTS = 2000
 
 
 def preview_part(record: TensorRecord, step: int | None = None) -> Part:
-    part = dataclasses.asdict(record) | {"step": step}
+    part: Part = dataclasses.asdict(record) | {"step": step}
     for name in ("min", "max", "mean", "std"):
         if part[name] is not None and not math.isfinite(part[name]):
             part[name] = None
@@ -27,7 +27,9 @@ def preview_part(record: TensorRecord, step: int | None = None) -> Part:
         values = np.frombuffer(record.grid.values, "<f8")
         with np.errstate(over="ignore"):
             narrow = values.astype(np.float32)
-        part["grid"]["values"] = narrow if np.array_equal(narrow, values, equal_nan=True) else values
+        part["grid"]["values"] = (
+            narrow if np.array_equal(narrow, values, equal_nan=True) else values
+        )
     return part
 
 

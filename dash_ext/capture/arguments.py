@@ -44,9 +44,7 @@ def check_step(step: Any) -> int:
 
 def flatten(values: object, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, object]]:
     if not isinstance(values, Mapping):
-        raise TypeError(
-            f"log takes a dict such as {{'loss': 0.5}}, not {type(values).__name__}"
-        )
+        raise TypeError(f"log takes a dict such as {{'loss': 0.5}}, not {type(values).__name__}")
     if depth > MAX_NESTING:
         raise ValueError(f"metrics are nested more than {MAX_NESTING} deep")
     for key, value in values.items():

@@ -101,7 +101,10 @@ class WatchedModels:
         model = census.model
         same_tensors = False
         if before is not None:
-            same_tensors = (census.parameters, census.buffers) == (before.parameters, before.buffers)
+            same_tensors = (census.parameters, census.buffers) == (
+                before.parameters,
+                before.buffers,
+            )
             # `zero_grad` frees the gradients, but every step needs their room again.
             roles = {footprint.role for footprint in model.memory}
             kept = tuple(f for f in before.model.memory if same_tensors and f.role not in roles)

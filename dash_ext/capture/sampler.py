@@ -31,9 +31,7 @@ _DEADLINE_SECONDS = 5.0
 
 
 class Sampler:
-    def __init__(
-        self, writer: Writer, faults: Faults, origin: Origin, config: str | None
-    ) -> None:
+    def __init__(self, writer: Writer, faults: Faults, origin: Origin, config: str | None) -> None:
         # Filled in from the user's thread, where alone some settings read right.
         self._described: tuple[FrameworkReport, ...] = ()
         self._writer = writer
@@ -111,7 +109,9 @@ class Sampler:
         # Between cells, a thread of the user's may still be training.
         before, self._step_when_idle = self._step_when_idle, self._writer.step
         interval = settings.current().sample_interval
-        return max(interval, _IDLE_SECONDS) if self._idle and before == self._writer.step else interval
+        return (
+            max(interval, _IDLE_SECONDS) if self._idle and before == self._writer.step else interval
+        )
 
     def _is_due(self, job: str, seconds: float) -> bool:
         due = time.monotonic() >= self._due.get(job, 0)

@@ -101,7 +101,9 @@ def _chunk_totals(values: Array, hidden: Array | None, position: int, scratch: A
         hidden = np.zeros(len(values), bool)
     bad = ~np.isfinite(values) & ~hidden
     finite, rest = values[~(bad | hidden)], values[bad]
-    totals = _finite_totals(finite, finite.min(), finite.max(), scratch) if len(finite) else Totals()
+    totals = (
+        _finite_totals(finite, finite.min(), finite.max(), scratch) if len(finite) else Totals()
+    )
     return dataclasses.replace(
         totals,
         nan=int(np.count_nonzero(np.isnan(rest))),

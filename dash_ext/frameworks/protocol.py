@@ -127,6 +127,8 @@ def allocator_readings(device: str, source: str, **sizes: int | None) -> list[Re
     """Readings for `allocated`, `reserved` and `peak`."""
     reason = f"{source} does not report it"
     return [
-        Reading(device, f"allocator.{name}", size, "bytes", source, reason if size is None else None)
+        Reading(
+            device, f"allocator.{name}", size, "bytes", source, reason if size is None else None
+        )
         for name, size in sizes.items()
     ]

@@ -46,7 +46,9 @@ def _convert(value: Any) -> Tensor | None:
         return None
     if (tensor := frameworks.as_tensor(value)) is not None:
         return tensor
-    if not (plain or isinstance(value, memoryview) or any(hasattr(value, p) for p in _ARRAY_PROTOCOLS)):
+    if not (
+        plain or isinstance(value, memoryview) or any(hasattr(value, p) for p in _ARRAY_PROTOCOLS)
+    ):
         return None
     try:
         return frameworks.as_tensor(np.asarray(value))

@@ -22,7 +22,11 @@ def _floats(values: Values, index: tuple[Array, ...]) -> Array:
     gathered = values.gather(index)
     with np.errstate(all="ignore"):
         floats = real_values(np.asarray(gathered)).astype(float)
-    return floats if type(gathered) is np.ndarray else np.where(np.ma.getmask(gathered), np.nan, floats)
+    return (
+        floats
+        if type(gathered) is np.ndarray
+        else np.where(np.ma.getmask(gathered), np.nan, floats)
+    )
 
 
 def histogram(values: Values, totals: Totals) -> Histogram | None:

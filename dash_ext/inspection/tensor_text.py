@@ -76,7 +76,7 @@ def _nest(cells: Iterator[str], shape: tuple[int, ...], shown: list[int], axis: 
 
 
 def _cells(values: Array) -> list[str]:
-    hidden = np.ma.getmask(values) if type(values) is not np.ndarray else np.zeros(len(values))
+    hidden = getattr(values, "mask", np.zeros(len(values), bool))
     values = np.asarray(values)
     if not is_numeric(values.dtype):
         cells = [_describe(value) for value in values]

@@ -22,7 +22,9 @@ def is_live() -> bool:
     if request is None:
         return False
     # Voila runs cells as they do, but then serves the widgets.
-    return bool(request.get("content", {}).get("allow_stdin", True)) or "VOILA_KERNEL_ID" in os.environ
+    return (
+        bool(request.get("content", {}).get("allow_stdin", True)) or "VOILA_KERNEL_ID" in os.environ
+    )
 
 
 def running_cell_id() -> str | None:

@@ -43,6 +43,8 @@ export default {
 class _Code(anywidget.AnyWidget):
     _esm = traitlets.Unicode().tag(sync=True)
     _css = traitlets.Unicode().tag(sync=True)
+    # plotly, which is sent only once there is a model to draw.
+    treemap = traitlets.Unicode().tag(sync=True)
 
 
 @functools.cache
@@ -72,6 +74,8 @@ class _Feed(anywidget.AnyWidget):
                 self.board = Board(open_archive(session.path))
             parts = self.board.changes(PARTS, self._have)
             frames = {name: pack({"parts": {name: part}}) for name, part in parts.items()}
+            if parts.get("models", {}).get("models") and not _code().treemap:
+                _code().treemap = read_asset("treemap.js")
             with self.hold_sync():
                 for name, frame in frames.items():
                     setattr(self, name, frame)

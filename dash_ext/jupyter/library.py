@@ -68,7 +68,9 @@ class Library:
     def sessions(self, kernel: str, notebook: str) -> Part:
         """All sessions, the newest first, and which of them is this notebook's."""
         document = self._served.resolve(notebook) if notebook else None
-        found = [item for root in self._find_roots(document) for item in catalog.list_sessions(root)]
+        found = [
+            item for root in self._find_roots(document) for item in catalog.list_sessions(root)
+        ]
         found.sort(key=lambda item: item[1].created or 0, reverse=True)
         listed = [vars(info) | {"path": self._served.name(path)} for path, info in found]
         own = (

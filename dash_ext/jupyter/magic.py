@@ -17,8 +17,8 @@ from dash_ext.analysis.model_summary import summary
 from dash_ext.analysis.recording import EXPORT_FORMATS
 from dash_ext.analysis.tensor_preview import preview
 from dash_ext.jupyter import client
-from dash_ext.probes.listing import devices_text
 from dash_ext.jupyter.outputs import Outputs
+from dash_ext.probes.listing import devices_text
 from dash_ext.records.device import Device
 from dash_ext.records.units import format_bytes
 from dash_ext.store import catalog, layout

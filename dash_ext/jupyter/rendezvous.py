@@ -45,7 +45,7 @@ class Served:
         return path if any(map(path.is_relative_to, (self.root, *self.folders))) else None
 
     def name(self, path: Path) -> str:
-        """What the browser calls a served path. Saved notebooks hold it, so relative if it can be."""
+        """What the browser calls a served path. Relative if possible, as notebooks save it."""
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
 

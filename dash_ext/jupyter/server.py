@@ -14,6 +14,7 @@ from jupyter_server.base.handlers import APIHandler
 from jupyter_server.extension.application import ExtensionApp
 from tornado import web
 
+from dash_ext.analysis import assets
 from dash_ext.analysis.board import PARTS
 from dash_ext.analysis.frames import pack
 from dash_ext.jupyter.library import Library
@@ -52,7 +53,9 @@ class _Sessions(_Handler):
     @authorized
     async def get(self) -> None:
         kernel, notebook = self.argument("kernel"), self.argument("notebook")
-        await self.finish(await self.read(lambda: json.dumps(self.library.sessions(kernel, notebook))))
+        await self.finish(
+            await self.read(lambda: json.dumps(self.library.sessions(kernel, notebook)))
+        )
 
 
 class _Kernel(_Handler):
@@ -112,6 +115,10 @@ class DashExt(ExtensionApp):
     folders = traitlets.List(
         traitlets.Unicode(), help="Folders outside the server's root whose sessions are served too."
     ).tag(config=True)
+
+    def initialize_settings(self) -> None:
+        # Served as /static/dash_ext: our own code, of which the panel loads plotly on demand.
+        self.static_paths = [str(assets.FOLDER)]
 
     def initialize_handlers(self) -> None:
         assert self.serverapp is not None

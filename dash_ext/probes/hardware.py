@@ -40,7 +40,9 @@ def _machine_id() -> str:
 
 def host_hardware(cgroup: Cgroup) -> Hardware:
     logical = psutil.cpu_count()
-    allowed = len(os.sched_getaffinity(os.getpid())) if hasattr(os, "sched_getaffinity") else logical
+    allowed = (
+        len(os.sched_getaffinity(os.getpid())) if hasattr(os, "sched_getaffinity") else logical
+    )
     values = {
         "cpu_model": _cpu_model(),
         "physical_cores": psutil.cpu_count(logical=False),

@@ -64,7 +64,9 @@ class Machine:
         return [reading for name, card in self._reachable() for reading in card.rest(name, pids)]
 
     def allocators(self) -> list[Reading]:
-        readings = [r for f in frameworks.loaded() for r in f.allocators() if self._wanted(r.device)]
+        readings = [
+            r for f in frameworks.loaded() for r in f.allocators() if self._wanted(r.device)
+        ]
         self._allocator_devices.update(dict.fromkeys(reading.device for reading in readings))
         return readings
 
@@ -84,7 +86,9 @@ class Machine:
             reason = "only the framework's allocator knows this device"
             return Accelerator(device, unknown=dict.fromkeys(fields, reason))
         answers = (card.name, card.uuid, card.memory()["total"] if card.handle else card.name)
-        unknown = {f: answer.reason for f, answer in zip(fields, answers, strict=True) if answer.reason}
+        unknown = {
+            f: answer.reason for f, answer in zip(fields, answers, strict=True) if answer.reason
+        }
         name, uuid, total = (answer.value for answer in answers)
         return Accelerator(device, name, uuid, total, self._matched_by, unknown)
 

@@ -13,7 +13,7 @@ from dash_ext.records.reports import Reading
 _ERRORS = {
     pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: "no NVIDIA driver is installed",
     pynvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA driver is installed but not loaded",
-    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "the NVIDIA driver and its library differ in version",
+    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "the NVIDIA driver and NVML differ in version",
     pynvml.NVML_ERROR_FUNCTION_NOT_FOUND: "the NVIDIA driver is too old to report it",
     pynvml.NVML_ERROR_NOT_SUPPORTED: "this device does not report it",
     pynvml.NVML_ERROR_NO_PERMISSION: "this user may not read it",
@@ -98,7 +98,9 @@ def _card(handle: Answer, *, with_instances: bool = True) -> Card:
             instance = ask(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle.value, index)
             if not instance.reason:
                 instances.append(_card(instance, with_instances=False))
-    name, uuid = (ask(q, handle.value) for q in (pynvml.nvmlDeviceGetName, pynvml.nvmlDeviceGetUUID))
+    name, uuid = (
+        ask(q, handle.value) for q in (pynvml.nvmlDeviceGetName, pynvml.nvmlDeviceGetUUID)
+    )
     return Card(handle.value, name, uuid, tuple(instances))
 
 

@@ -70,7 +70,9 @@ def _packages_in(folder: str, modified: int) -> dict[str, str]:
             if not version[:1].isdigit() or extension == ".egg-info":
                 declared = importlib.metadata.Distribution.at(Path(folder, entry)).read_text
                 text = declared("METADATA") or declared("PKG-INFO") or declared("") or ""
-                fields = dict(re.findall(r"^(Name|Version): (.+)$", text.partition("\n\n")[0], re.M))
+                fields = dict(
+                    re.findall(r"^(Name|Version): (.+)$", text.partition("\n\n")[0], re.M)
+                )
                 name, version = fields.get("Name", name), fields.get("Version", version)
             packages[re.sub(r"[-_.]+", "-", name).lower()] = version
     return packages

@@ -47,7 +47,7 @@ def _arrow_type(hint: Any) -> pa.DataType:
 
 def to_row(record: Any) -> Row:
     """One level deep: `columns.build` reads nested dataclasses as they are."""
-    return {name: getattr(record, name) for name in _hints(type(record))}
+    return {name: getattr(record, name) for name in _hints(record.__class__)}
 
 
 def from_row(record: type[Record], row: Row) -> Record:

@@ -120,7 +120,9 @@ def scan(file: BinaryIO, offset: int = 0) -> Iterator[Block]:
 
 def _checksum(data: bytes, at: int) -> int:
     view = memoryview(data)
-    return zlib.crc32(view[at + len(_NO_CHECKSUM) :], zlib.crc32(_NO_CHECKSUM, zlib.crc32(view[:at])))
+    return zlib.crc32(
+        view[at + len(_NO_CHECKSUM) :], zlib.crc32(_NO_CHECKSUM, zlib.crc32(view[:at]))
+    )
 
 
 def decode(opening: Block, blocks: list[Block]) -> pa.Table:

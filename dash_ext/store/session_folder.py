@@ -36,7 +36,9 @@ class SessionFolder:
 
     def info(self) -> SessionInfo:
         latest = {worker.worker_id: worker for worker in layout.workers(self.path)}
-        beats: list[Heartbeat] = list(filter(None, (read_heartbeat(w.folder) for w in latest.values())))
+        beats: list[Heartbeat] = list(
+            filter(None, (read_heartbeat(w.folder) for w in latest.values()))
+        )
         if not beats:
             return SessionInfo(**self._identity)
         statuses = {beat.status for beat in beats}

@@ -46,7 +46,9 @@ class Tail:
                 return
             elif block.start != self._offset:
                 lost = block.first_row - self.rows
-                self._lose(f"{self.name} is damaged at byte {self._offset:,}: {lost:,} rows are lost")
+                self._lose(
+                    f"{self.name} is damaged at byte {self._offset:,}: {lost:,} rows are lost"
+                )
             if run and (block.start != run[-1].end or block.end - run[0].start > _DECODE_BYTES):
                 yield self._batch(run)
                 run = []

@@ -37,7 +37,9 @@ def _join(path: str, name: str) -> str:
 
 def _is_quantized_layer(module: Any) -> bool:
     """Its weights are packed away where `parameters()` does not look."""
-    return "_weight_bias" in dir(type(module)) if ".quantized." in type(module).__module__ else False
+    return (
+        "_weight_bias" in dir(type(module)) if ".quantized." in type(module).__module__ else False
+    )
 
 
 def _own_parameters(module: Any) -> dict[str, Any]:
@@ -73,7 +75,9 @@ def structure(model: torch.nn.Module) -> Structure:
     attributes = vars(_unwrapped(model))
     # Transformers keeps its settings in `config`, and Lightning in `_hparams`.
     config = attributes.get("config", attributes.get("_hparams"))
-    return Structure(scopes[""], "torch", parameters, scopes, len(layers), buffers, gradients, config)
+    return Structure(
+        scopes[""], "torch", parameters, scopes, len(layers), buffers, gradients, config
+    )
 
 
 def state(optimizer: torch.optim.Optimizer) -> list[Tensor]:

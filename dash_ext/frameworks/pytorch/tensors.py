@@ -80,7 +80,7 @@ def _stored_bytes(tensor: Any) -> int:
     if count and _is_plain(tensor):
         count = math.prod(size for stride, size in _axes(tensor) if stride)
     per_byte = _VALUES_PER_BYTE.get(dtype_name(tensor.dtype), 1)
-    return int(math.ceil(count * tensor.element_size() / per_byte))
+    return int(-(-count * tensor.element_size() // per_byte))
 
 
 def _identity(tensor: Any) -> Hashable:

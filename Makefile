@@ -1,0 +1,54 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+# An editable install builds the front end and copies it, so it is repeated when that changes.
+INSTALLED_FROM := pyproject.toml js/package.json js/package-lock.json js/build.mjs \
+	$(shell find js/src js/style js/schema jupyter-config -type f)
+
+JUPYTER_FLAGS := --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate
+ifeq ($(shell id -u),0)
+JUPYTER_FLAGS += --allow-root
+endif
+ifeq ($(shell uname)$(DISPLAY)$(WAYLAND_DISPLAY),Linux)
+JUPYTER_FLAGS += --no-browser
+endif
+
+.PHONY: demo test setup lint test-python test-js browser format
+
+demo: $(VENV)/.demo
+	$(BIN)/jupyter lab --ServerApp.root_dir=notebooks \
+		--LabApp.default_url=/lab/tree/quickstart.ipynb $(JUPYTER_FLAGS) $(JUPYTER_ARGS)
+
+test: lint test-js test-python
+
+setup: $(VENV)/.test
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	npm --prefix js run check
+
+test-js: setup
+	npm --prefix js test
+
+test-python: setup browser
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+browser: setup
+	$(BIN)/python -m tests.support.chromium
+
+format: setup
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+	npm --prefix js run format
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo $(VENV)/.test: $(VENV)/.%: $(INSTALLED_FROM) | $(BIN)/python
+	$(BIN)/python -m pip install --editable ".[$*]"
+	touch $@

@@ -1,0 +1,75 @@
+"""Run the quickstart in JupyterLab and photograph it: `python -m docs.screenshots`.
+
+The pictures that the docs show go to docs/images. Every view, light and dark, wide and narrow,
+goes to test-results/screenshots, to be looked over after a change to the front end.
+"""
+
+import tempfile
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import chromium
+from tests.support.lab import Lab, example, grows, tab
+from tests.support.processes import REPOSITORY
+from tests.support.server import Server
+
+IMAGES = REPOSITORY / "docs" / "images"
+ALL = REPOSITORY / "test-results" / "screenshots"
+TABS = ("Overview", "Metrics", "Memory", "Model", "Tensors", "Hardware", "Environment")
+
+
+def photograph_tabs(lab, view, prefix):
+    for name in TABS:
+        tab(view, name)
+        expect(view.get_by_text("Reading the recording")).to_have_count(0)
+        lab.page.mouse.move(0, 0)
+        for plot in view.locator(".dx-plot").all()[:2]:
+            expect(plot.locator("canvas")).to_be_visible()
+        view.screenshot(path=ALL / f"{prefix}-{name.lower()}.png")
+    tab(view, "Overview")
+
+
+def photograph(lab, theme):
+    page = lab.page
+    lab.open(example("quickstart.ipynb", EPOCHS=100_000), "quickstart.ipynb")
+    lab.command("application:toggle-left-area")
+    lab.run_all()
+    output = lab.output(3).locator(".dx-root")
+    page.wait_for_function(
+        "document.querySelector('figure[aria-label=loss]')?.dataset.points > 1500", timeout=60_000
+    )
+    lab.notebook.get_by_title("Open the training dashboard").click()
+    tab(lab.panel, "Tensors")
+    expect(lab.panel.locator("canvas").first).to_be_visible()
+    grows(output, "loss")
+    output.evaluate("element => element.scrollIntoView({block: 'end'})")
+    page.screenshot(path=(IMAGES if theme == "light" else ALL) / "lab.png")
+    lab.command("notebook:interrupt-kernel")
+    lab.finished(3)
+
+    photograph_tabs(lab, output, f"{theme}-cell")
+    page.set_viewport_size({"width": 900, "height": 1000})
+    photograph_tabs(lab, lab.panel, f"{theme}-narrow")
+    page.set_viewport_size({"width": 1700, "height": 900})
+    page.get_by_role("tab", name="Training dashboard").click()
+    lab.command("application:toggle-mode")
+    photograph_tabs(lab, lab.panel, f"{theme}-wide")
+    tab(lab.panel, "Model")
+    lab.panel.get_by_role("button", name="Treemap").click()
+    expect(lab.panel.locator(".slicetext").first).to_be_visible()
+    lab.panel.screenshot(path=ALL / f"{theme}-wide-treemap.png")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as home, Server(home) as server, sync_playwright() as driver:
+        browser = chromium.launch(driver)
+        for theme in ("light", "dark"):
+            page = browser.new_page(viewport={"width": 1500, "height": 900}, color_scheme=theme)
+            page.on("pageerror", lambda error: print("Error in the page:", error))
+            photograph(Lab(server, page), theme)
+            page.close()
+            server.stop_kernels()
+
+
+if __name__ == "__main__":
+    main()

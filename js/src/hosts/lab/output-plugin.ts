@@ -1,0 +1,106 @@
+/** Our outputs in notebooks: `%dash`, previews and model summaries. */
+
+import type { JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { INotebookTracker } from '@jupyterlab/notebook';
+import { type IRenderMime, IRenderMimeRegistry } from '@jupyterlab/rendermime';
+import { Panel, type Widget } from '@lumino/widgets';
+import { h } from 'preact';
+
+import { embeddedSource } from '../../sources/embedded';
+import { ServerSource, type Target } from '../../sources/server';
+import type { Source } from '../../sources/source';
+import { Root, type ViewName } from '../../views/root';
+import { connect, type Connection } from './connection';
+import { PreactWidget } from './preact-widget';
+
+const MIME_TYPE = 'application/vnd.dash-ext.v1+json';
+const WIDGET_TYPE = 'application/vnd.jupyter.widget-view+json';
+// Lower wins, and widgets have -10.
+const RANK = -20;
+
+interface Output extends Partial<Target> {
+  view: ViewName | 'widget';
+  frame?: string;
+}
+
+/** Shows the live view where there is one, and else the output's own still picture. */
+class OutputRenderer extends Panel implements IRenderMime.IRenderer {
+  private identity?: string;
+  private live = false;
+  private picture?: IRenderMime.IRenderer;
+  private rendering = Promise.resolve();
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly registry: IRenderMimeRegistry,
+    private readonly notebooks: INotebookTracker | null,
+  ) {
+    super();
+    this.addClass('dx-output');
+  }
+
+  renderModel(model: IRenderMime.IMimeModel): Promise<void> {
+    const next = () => this.present(model);
+    return (this.rendering = this.rendering.then(next, next));
+  }
+
+  private async present(model: IRenderMime.IMimeModel): Promise<void> {
+    const { view, frame, path, kernel, process } = model.data[MIME_TYPE] as unknown as Output;
+    // The picture is renewed as each cell ends, and that must not reset the live view.
+    const identity = JSON.stringify([view, frame, process ?? path, model.data[WIDGET_TYPE]]);
+    if (identity === this.identity && this.live) return;
+    if (identity !== this.identity || view !== 'widget') {
+      this.identity = identity;
+      let source: Source | undefined = frame ? embeddedSource(frame) : undefined;
+      if (path !== undefined) {
+        const server = new ServerSource(this.connection.ask, { path, kernel, process });
+        await server.refresh();
+        if (!server.error) source = server;
+      }
+      if (this.isDisposed) return;
+      [...this.widgets].forEach((child: Widget) => child.dispose());
+      this.live = source !== undefined;
+      if (source && view !== 'widget') {
+        const content = new PreactWidget();
+        this.addWidget(content);
+        content.draw(h(Root, { source, view, treemapAddress: this.connection.treemapAddress }));
+        return;
+      }
+      this.picture = this.registry.createRenderer('text/html');
+      this.picture.addClass('dx-picture');
+      this.addWidget(this.picture);
+      if (view === 'widget') void this.addLiveWidget(model);
+    }
+    await this.picture?.renderModel(model);
+  }
+
+  /** CSS swaps the picture for the widget once that has drawn, which it never may. */
+  private async addLiveWidget(model: IRenderMime.IMimeModel): Promise<void> {
+    // Each notebook has its own widget renderer, and an output may be drawn before it is placed.
+    const owner = () => this.notebooks?.find((panel) => panel.node.contains(this.node));
+    while (!this.isAttached || !this.node.isConnected) {
+      await new Promise((resolve) => setTimeout(resolve, 200));
+      if (this.isDisposed) return;
+    }
+    const registry = owner()?.content.rendermime;
+    if (!model.trusted || !registry?.getFactory(WIDGET_TYPE)) return;
+    const widget = registry.createRenderer(WIDGET_TYPE);
+    widget.addClass('dx-live');
+    this.addWidget(widget);
+    await widget.renderModel(model);
+  }
+}
+
+export const outputPlugin: JupyterFrontEndPlugin<void> = {
+  id: 'dash-ext:output',
+  description: 'Draws dashboards, tensor previews and model summaries in cell outputs.',
+  autoStart: true,
+  requires: [IRenderMimeRegistry],
+  optional: [INotebookTracker],
+  activate(app, registry: IRenderMimeRegistry, notebooks: INotebookTracker | null) {
+    const connection = connect(app.serviceManager.serverSettings);
+    const createRenderer = () => new OutputRenderer(connection, registry, notebooks);
+    // Safe in untrusted notebooks: an output is data, and all of it is shown as text.
+    registry.addFactory({ safe: true, mimeTypes: [MIME_TYPE], createRenderer }, RANK);
+  },
+};

@@ -1,0 +1,118 @@
+import type { INotebookTracker } from '@jupyterlab/notebook';
+import type { JSX } from 'preact';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
+
+import { useVisible } from '../../charts/visibility';
+import type { ListedSession } from '../../sources/parts';
+import { poll } from '../../sources/polling';
+import { ServerSource } from '../../sources/server';
+import { Empty, Loading } from '../../views/pieces';
+import { Root } from '../../views/root';
+import { SessionList } from '../../views/sessions';
+import { type ActiveNotebook, followActiveNotebook } from './active';
+import type { Connection } from './connection';
+
+const LIST_PAUSE = 1000;
+
+interface Listing {
+  sessions: ListedSession[];
+  /** The active notebook's session. */
+  current: string | null;
+  /** The active kernel records somewhere that the server does not serve. */
+  unserved: boolean;
+}
+
+interface Props {
+  connection: Connection;
+  notebooks: INotebookTracker;
+  /** The session that the user picked, or null to follow the active notebook. */
+  chosen: string | null;
+  onChoose: (path: string | null) => void;
+}
+
+export function Panel({ connection, notebooks, chosen, onChoose }: Props): JSX.Element {
+  const element = useRef<HTMLDivElement>(null);
+  const visible = useVisible(element);
+  const [active, setActive] = useState<ActiveNotebook>();
+  const [listing, setListing] = useState<Listing>();
+  const [error, setError] = useState<string>();
+
+  useEffect(() => followActiveNotebook(notebooks, setActive), [notebooks]);
+  useEffect(() => {
+    if (!visible || !active) return;
+    return poll(async (signal) => {
+      const started = performance.now();
+      try {
+        const response = await connection.ask('sessions', Object.entries({ ...active }), signal);
+        setListing((await response.json()) as Listing);
+        setError(undefined);
+      } catch (reason) {
+        if (!signal.aborted) setError((reason as Error).message);
+      }
+      // A long list is asked for less often, so that it takes a small share of the server.
+      return Math.max(LIST_PAUSE, 10 * (performance.now() - started));
+    });
+  }, [connection, active, visible]);
+
+  const newest = active?.notebook ? null : listing?.sessions.at(0)?.path;
+  const shown = chosen ?? listing?.current ?? newest ?? null;
+  const source = useMemo(
+    () => (shown === null ? null : new ServerSource(connection.ask, { path: shown })),
+    [connection, shown],
+  );
+
+  return (
+    <div class="dx-panel" ref={element}>
+      <div class="dx-panel-layout">
+        {listing && listing.sessions.length > 0 && (
+          <SessionList
+            sessions={listing.sessions}
+            shown={shown}
+            following={chosen === null}
+            onChoose={onChoose}
+          />
+        )}
+        <div class="dx-panel-main">
+          {source ? (
+            <Root source={source} treemapAddress={connection.treemapAddress} />
+          ) : (
+            <Nothing listing={listing} error={error} active={active} />
+          )}
+        </div>
+      </div>
+    </div>
+  );
+}
+
+function Nothing({
+  listing,
+  error,
+  active,
+}: {
+  listing?: Listing;
+  error?: string;
+  active?: ActiveNotebook;
+}): JSX.Element {
+  if (error) {
+    return (
+      <p class="dx-notice" role="alert">
+        {error}
+      </p>
+    );
+  }
+  if (!listing) return <Loading />;
+  if (listing.unserved) {
+    return (
+      <Empty line="%dash">
+        This notebook records outside the folders that the server serves. In a cell, this shows it:
+      </Empty>
+    );
+  }
+  return (
+    <Empty line="%load_ext dash_ext">
+      {active?.notebook
+        ? `${active.notebook} has no session. To start recording:`
+        : 'There are no sessions. To start one, run this in a notebook:'}
+    </Empty>
+  );
+}

@@ -1,0 +1,27 @@
+/** The module of the one widget that carries our code. Each visible widget calls its `show`. */
+
+import type { AnyModel, Host } from '@anywidget/types';
+import { h, render } from 'preact';
+
+import { KernelSource } from '../sources/kernel';
+import { Root, type ViewName } from '../views/root';
+import { moduleAddress } from './module-address';
+
+type View = AnyModel<{ _feed: string; _view: ViewName; _only: string[] }>;
+
+export default {
+  initialize({ model }: { model: AnyModel<{ treemap: string }> }): object {
+    const treemapAddress = moduleAddress(() => model.get('treemap'));
+    return {
+      async show(view: View, element: HTMLElement, host: Host): Promise<() => void> {
+        const source = new KernelSource(await host.getModel(view.get('_feed')));
+        element.classList.add('dx-widget');
+        render(
+          h(Root, { source, treemapAddress, view: view.get('_view'), only: view.get('_only') }),
+          element,
+        );
+        return () => render(null, element);
+      },
+    };
+  },
+};

@@ -1,0 +1,30 @@
+import type { AnyModel } from '@anywidget/types';
+
+import { unpack } from './frames';
+import { PART_NAMES, type PartName, type Parts } from './parts';
+import type { Source } from './source';
+
+/** The traits of a feed widget, which the kernel pushes. Nothing is ever asked of the kernel. */
+export class KernelSource implements Source {
+  private unpacked: Parts = {};
+  private readonly frames = new Map<PartName, DataView>();
+
+  constructor(private readonly feed: AnyModel) {}
+
+  get parts(): Parts {
+    for (const name of PART_NAMES) {
+      const frame = this.feed.get(name) as DataView | undefined;
+      if (frame?.byteLength && frame !== this.frames.get(name)) {
+        this.frames.set(name, frame);
+        const bytes = new Uint8Array(frame.buffer, frame.byteOffset, frame.byteLength);
+        this.unpacked = { ...this.unpacked, ...unpack(bytes).parts };
+      }
+    }
+    return this.unpacked;
+  }
+
+  subscribe(names: PartName[], listener: () => void): () => void {
+    for (const name of names) this.feed.on(`change:${name}`, listener);
+    return () => names.forEach((name) => this.feed.off(`change:${name}`, listener));
+  }
+}

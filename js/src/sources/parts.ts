@@ -1,0 +1,192 @@
+/** What dash_ext/analysis/board.py sends. Times are microseconds since 1970. */
+
+export interface SessionInfo {
+  session_id: string;
+  name: string;
+  created: number | null;
+  origin: string | null;
+  status: string;
+  updated: number | null;
+  step: number | null;
+  memory: { device: string; used: number | null; limit: number | null }[];
+}
+
+export interface ListedSession extends SessionInfo {
+  path: string;
+}
+
+export interface ModelTotals {
+  name: string;
+  num_params: number;
+  num_trainable: number;
+  bytes: number;
+  partial: boolean;
+}
+
+export interface Summary extends SessionInfo {
+  models: ModelTotals[];
+  exception: string | null;
+  warnings: string[];
+}
+
+/** Every point or, if there are fewer than `count`, each stretch's minimum and maximum. */
+export interface Series {
+  name: string;
+  worker: string;
+  count: number;
+  nonfinite: number;
+  step: Float64Array;
+  time: Float64Array;
+  value: Float64Array;
+}
+
+/** An unknown reading is NaN; `reason` is that of the latest one. */
+export interface ResourceSeries extends Series {
+  device: string;
+  unit: string;
+  source: string;
+  reason: string | null;
+}
+
+export interface Parameter {
+  name: string;
+  shape: number[] | null;
+  dtype: string;
+  device: string;
+  count: number | null;
+  local_count: number | null;
+  bytes: number | null;
+  trainable: boolean;
+  tied_to: string | null;
+  reason: string | null;
+}
+
+export interface Model extends ModelTotals {
+  class_name: string;
+  num_local: number;
+  num_layers: number;
+  num_buffer_values: number;
+  config: [string, string][];
+  layers: [string, string][];
+  memory: { role: string; device: string; dtype: string; bytes: number }[];
+  parameters: Parameter[];
+  buffers: Parameter[];
+}
+
+export interface TreeOptions {
+  depth: number | null;
+  min_params: number;
+  order_by: string;
+  show: string[];
+  hide: string[];
+}
+
+export interface Histogram {
+  low: number;
+  high: number;
+  counts: number[];
+  sampled: boolean;
+}
+
+export interface Grid {
+  facets: string[];
+  rows: number[];
+  columns: number[];
+  values: Float32Array | Float64Array;
+}
+
+export interface Preview {
+  step: number | null;
+  dtype: string;
+  shape: number[] | null;
+  count: number | null;
+  min: number | null;
+  max: number | null;
+  mean: number | null;
+  std: number | null;
+  first_nonfinite: number[] | null;
+  masked: number | null;
+  histogram: Histogram | null;
+  grid: Grid | null;
+  text: string | null;
+}
+
+export interface RecordedTensor {
+  name: string;
+  worker: string;
+  count: number;
+  previews: Preview[];
+}
+
+/** `unknown` gives the reason for each field that is null. */
+interface Report {
+  unknown: Record<string, string>;
+}
+
+export interface Software extends Report {
+  architecture: string;
+  os: string;
+  hostname: string;
+  python_implementation: string;
+  python_version: string;
+  process_id: string;
+  pid: number;
+  frameworks: {
+    name: string;
+    version: string;
+    backend: string | null;
+    default_dtype: string | null;
+    settings: Record<string, string>;
+  }[];
+  cuda_version: string | null;
+  cudnn_version: string | null;
+  driver_version: string | null;
+  packages: Record<string, string>;
+  git_commit: string | null;
+  git_dirty: boolean | null;
+  path: string | null;
+  arguments: string[];
+  environment: Record<string, string>;
+}
+
+export interface Accelerator extends Report {
+  device: string;
+  name: string | null;
+  uuid: string | null;
+  total_memory: number | null;
+  matched_by: string | null;
+}
+
+export interface Hardware extends Report {
+  cpu_model: string | null;
+  physical_cores: number | null;
+  logical_cores: number | null;
+  usable_cores: number | null;
+  total_memory: number | null;
+  memory_limit: number | null;
+  machine_id: string | null;
+  accelerators: Accelerator[];
+}
+
+interface Contents {
+  summary: Summary;
+  metrics: { series: Series[] };
+  resources: { series: ResourceSeries[] };
+  environment: { software: Software | null; hardware: Hardware | null; config: [string, string][] };
+  models: { models: Model[]; options?: TreeOptions };
+  weights: { weights: { model: string; name: string; preview: Preview }[] };
+  tensors: { tensors: RecordedTensor[]; left_out: number; title?: string | null };
+}
+
+export type PartName = keyof Contents;
+export type Parts = { [Name in PartName]?: Contents[Name] & { revision?: string } };
+
+export const PART_NAMES: PartName[] = [
+  'summary',
+  'metrics',
+  'resources',
+  'environment',
+  'models',
+  'weights',
+  'tensors',
+];

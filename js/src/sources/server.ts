@@ -1,0 +1,79 @@
+import { unpack } from './frames';
+import type { PartName, Parts } from './parts';
+import { poll } from './polling';
+import type { Source } from './source';
+
+/** A GET of one of the server extension's routes. It rejects with the server's own words. */
+export type Ask = (
+  route: string,
+  query: [string, string][],
+  signal?: AbortSignal,
+) => Promise<Response>;
+
+export interface Target {
+  path: string;
+  /** With these the server answers for that kernel's current session, while it has one. */
+  kernel?: string;
+  process?: string;
+}
+
+const RUNNING_PAUSE = 500;
+// A session that has ended can still be resumed, or be followed by the kernel's next one.
+const ENDED_PAUSE = 2000;
+
+/** Polls the server, which reads files: a busy or dead kernel makes no difference. */
+export class ServerSource implements Source {
+  parts: Parts = {};
+  error?: string;
+  private readonly listeners = new Map<() => void, PartName[]>();
+  private stop?: () => void;
+
+  constructor(
+    private readonly ask: Ask,
+    private target: Target,
+  ) {}
+
+  subscribe(names: PartName[], listener: () => void): () => void {
+    this.listeners.set(listener, names);
+    this.stop?.();
+    this.stop = poll(async (signal) => {
+      await this.refresh(signal);
+      return this.parts.summary?.status === 'running' && !this.error ? RUNNING_PAUSE : ENDED_PAUSE;
+    });
+    return () => {
+      this.listeners.delete(listener);
+      if (this.listeners.size === 0) this.stop?.();
+    };
+  }
+
+  /** Fetch the summary, and whichever parts are subscribed to and have changed. */
+  async refresh(signal?: AbortSignal): Promise<void> {
+    const names = new Set<PartName>(['summary', ...[...this.listeners.values()].flat()]);
+    const query = Object.entries(this.target).filter(([, value]) => value) as [string, string][];
+    for (const name of names) query.push(['part', `${name}:${this.parts[name]?.revision ?? ''}`]);
+    try {
+      const response = await this.ask('frame', query, signal);
+      const frame = unpack(new Uint8Array(await response.arrayBuffer()));
+      if (!this.error && Object.keys(frame.parts).length === 0) return;
+      // One session's parts must never show beside another's.
+      this.parts = { ...(frame.path === this.target.path ? this.parts : {}), ...frame.parts };
+      this.target = { ...this.target, path: frame.path ?? this.target.path };
+      this.error = undefined;
+    } catch (error) {
+      if (signal?.aborted) return;
+      this.error = (error as Error).message;
+    }
+    for (const listener of this.listeners.keys()) listener();
+  }
+
+  download = async (): Promise<void> => {
+    const response = await this.ask('export', [['path', this.target.path]]);
+    const name = /utf-8''(.+)/.exec(response.headers.get('Content-Disposition') ?? '')?.[1];
+    const link = document.createElement('a');
+    link.download = decodeURIComponent(name ?? 'session.arrow');
+    link.href = URL.createObjectURL(await response.blob());
+    link.click();
+    // The browser gives no word of when it has finished with it.
+    setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  };
+}

@@ -1,0 +1,120 @@
+import type { JSX } from 'preact';
+import { useState } from 'preact/hooks';
+
+import { sessionColour } from '../charts/colours';
+import { formatDate, formatDuration } from '../format';
+import type { Summary } from '../sources/parts';
+import { Environment } from './environment';
+import { Hardware } from './hardware';
+import { Memory } from './memory';
+import { Metrics } from './metrics';
+import { Models } from './model';
+import { Overview } from './overview';
+import { Loading, Status } from './pieces';
+import { Tensors } from './tensors';
+import { useParts, useSource } from './use-parts';
+
+const TABS = { Overview, Metrics, Memory, Model: Models, Tensors, Hardware, Environment };
+type Tab = keyof typeof TABS;
+const TAB_NAMES = Object.keys(TABS) as Tab[];
+
+function Download({ download }: { download: () => Promise<void> }): JSX.Element {
+  const [busy, setBusy] = useState(false);
+  const [error, setError] = useState<string>();
+  function press(): void {
+    setBusy(true);
+    setError(undefined);
+    download()
+      .catch((reason: Error) => setError(reason.message))
+      .finally(() => setBusy(false));
+  }
+  return (
+    <>
+      <button
+        class="dx-button"
+        disabled={busy}
+        onClick={press}
+        title="Save the whole session as one Arrow file"
+      >
+        {busy ? 'Exporting…' : 'Download'}
+      </button>
+      {error && (
+        <p class="dx-notice" role="alert">
+          The download failed: {error}
+        </p>
+      )}
+    </>
+  );
+}
+
+function Header({ summary }: { summary: Summary }): JSX.Element {
+  const { download } = useSource();
+  const { session_id, name, status, created, updated } = summary;
+  return (
+    <div class="dx-header">
+      <i class="dx-dot" style={{ background: sessionColour(session_id) }} />
+      <b class="dx-name" title={`${name}\n${session_id}`}>
+        {name}
+      </b>
+      <Status status={status} />
+      {created !== null && updated !== null && (
+        <span class="dx-muted" title={`Started ${formatDate(created)}`}>
+          {formatDuration(Math.max(0, updated - created) / 1e6)}
+        </span>
+      )}
+      {download && <Download download={download} />}
+    </div>
+  );
+}
+
+function Tabs({ tab, onChange }: { tab: Tab; onChange: (tab: Tab) => void }): JSX.Element {
+  function move(event: KeyboardEvent): void {
+    const step = { ArrowRight: 1, ArrowLeft: TAB_NAMES.length - 1 }[event.key];
+    if (step === undefined) return;
+    const next = (TAB_NAMES.indexOf(tab) + step) % TAB_NAMES.length;
+    onChange(TAB_NAMES[next]);
+    ((event.currentTarget as HTMLElement).children[next] as HTMLElement).focus();
+    event.preventDefault();
+  }
+  return (
+    <div class="dx-tabs" role="tablist" onKeyDown={move}>
+      {TAB_NAMES.map((name) => (
+        <button
+          key={name}
+          role="tab"
+          aria-selected={name === tab}
+          tabIndex={name === tab ? 0 : -1}
+          onClick={() => onChange(name)}
+        >
+          {name}
+        </button>
+      ))}
+    </div>
+  );
+}
+
+export function Dashboard(): JSX.Element {
+  const { summary } = useParts('summary');
+  const { error } = useSource();
+  const [tab, setTab] = useState<Tab>('Overview');
+  const View: () => JSX.Element = TABS[tab] as () => JSX.Element;
+  const ending =
+    summary?.status === 'killed'
+      ? 'The process ended without closing this session.'
+      : summary?.exception;
+  const notices = [error, ending, ...(summary?.warnings ?? [])].filter(Boolean);
+  return (
+    <>
+      {summary && <Header summary={summary} />}
+      {notices.map((notice) => (
+        <p key={notice} class="dx-notice" role="alert">
+          {notice}
+        </p>
+      ))}
+      {summary && <Tabs tab={tab} onChange={setTab} />}
+      <div class="dx-stack" role="tabpanel" aria-label={tab}>
+        {summary ? <View key={summary.session_id} /> : !error && <Loading />}
+      </div>
+    </>
+  );
+}

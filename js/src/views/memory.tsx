@@ -1,0 +1,49 @@
+import type { JSX } from 'preact';
+import { useMemo } from 'preact/hooks';
+
+import { memorySplit } from './memory-split';
+import { Bytes, Empty, Loading, Section, SplitBar } from './pieces';
+import { MemoryChart } from './resource-chart';
+import { byDevice, latest } from './series';
+import { useParts } from './use-parts';
+
+export function Memory({ only = [] }: { only?: string[] }): JSX.Element {
+  const { summary, resources, environment } = useParts('summary', 'resources', 'environment');
+  const devices = useMemo(() => byDevice(resources?.series ?? []), [resources]);
+  if (!resources) return <Loading />;
+  const shown = devices.filter(([device]) => only.length === 0 || only.includes(device));
+  const hardware = environment?.hardware;
+  const noGpu = hardware?.unknown.accelerators;
+  return (
+    <>
+      {shown.length === 0 && (
+        <Empty>There are no readings of {only.join('+') || 'any device'}.</Empty>
+      )}
+      <div class="dx-grid dx-wide">
+        {shown.map(([device, readings]) => {
+          const card = hardware?.accelerators.find((one) => one.device === device);
+          const shares = memorySplit(device, readings);
+          const peak = latest(readings, 'allocator.peak');
+          const reason = readings.get('memory.used')?.reason;
+          return (
+            <Section
+              key={device}
+              title={device}
+              note={device === 'cpu' ? hardware?.cpu_model : card?.name}
+            >
+              {shares.length > 0 && <SplitBar shares={shares} />}
+              {reason && <p class="dx-muted">The memory in use is unknown: {reason}.</p>}
+              {peak !== null && (
+                <p class="dx-muted">
+                  Tensors peaked at <Bytes value={peak} />.
+                </p>
+              )}
+              <MemoryChart device={device} readings={readings} created={summary?.created} />
+            </Section>
+          );
+        })}
+      </div>
+      {noGpu && only.join() !== 'cpu' && <p class="dx-muted">No GPU: {noGpu}.</p>}
+    </>
+  );
+}

@@ -1,0 +1,95 @@
+import type { JSX } from 'preact';
+import { useMemo } from 'preact/hooks';
+
+import { formatBytes, formatInteger, formatNumber } from '../format';
+import type { Summary } from '../sources/parts';
+import { MetricChart, NoMetrics } from './metrics';
+import { Bytes, Count, Loading, Tile } from './pieces';
+import { MemoryChart } from './resource-chart';
+import { byDevice, byName, last, stepRate } from './series';
+import { useParts } from './use-parts';
+
+// The rest are one click away.
+const METRICS_SHOWN = 3;
+
+function sayRate(rate: number | null): string {
+  if (rate === null) return '';
+  return rate >= 1 ? `${formatNumber(rate, 3)} steps/s` : `${formatNumber(1 / rate, 3)} s/step`;
+}
+
+function MemoryTile({ memory }: Pick<Summary, 'memory'>): JSX.Element {
+  // An accelerator runs out before the host does, and the fullest one first.
+  const known = memory.filter((one) => one.used !== null);
+  const fullness = ({ device, used, limit }: Summary['memory'][0]) =>
+    device === 'cpu' ? -1 : (used ?? 0) / (limit ?? Infinity);
+  const shown = known.sort((a, b) => fullness(b) - fullness(a)).at(0);
+  return (
+    <Tile
+      label={`${shown?.device ?? 'Device'} memory`}
+      note={shown?.limit ? `of ${formatBytes(shown.limit)}` : ''}
+    >
+      {shown?.used == null ? '–' : <Bytes value={shown.used} />}
+    </Tile>
+  );
+}
+
+function ParameterTile({ models }: Pick<Summary, 'models'>): JSX.Element {
+  if (models.length === 0) {
+    return (
+      <Tile label="Parameters" note={<code>dash_ext.watch(model)</code>}>
+        –
+      </Tile>
+    );
+  }
+  // Models may share tensors, so their counts are not added up.
+  const [{ name, num_params, partial }] = models;
+  const label = `Parameters${models.length > 1 ? ` of ${name}` : ''}${partial ? ' (partial)' : ''}`;
+  return (
+    <Tile label={label} note={formatInteger(num_params)}>
+      <Count value={num_params} />
+    </Tile>
+  );
+}
+
+export function Overview(): JSX.Element {
+  const { summary, metrics, resources } = useParts('summary', 'metrics', 'resources');
+  const groups = useMemo(() => byName(metrics?.series ?? []), [metrics]);
+  const devices = useMemo(() => byDevice(resources?.series ?? []), [resources]);
+  if (!summary || !metrics) return <Loading />;
+  const headline = groups.at(0)?.[1][0];
+  // The heartbeat comes once a second; the curves are fresher.
+  const steps = [summary.step, ...metrics.series.map((one) => last(one.step))].filter(
+    (step) => step !== null,
+  );
+  const step = steps.reduce((a, b) => Math.max(a, b), -Infinity);
+  return (
+    <>
+      <div class="dx-tiles">
+        <Tile label="Step" note={sayRate(stepRate(metrics.series))}>
+          {steps.length ? formatInteger(step) : '–'}
+        </Tile>
+        <Tile
+          label={headline?.name ?? 'Loss'}
+          note={headline && `from ${formatNumber(headline.value[0])}`}
+        >
+          {headline ? (
+            <span title={String(last(headline.value))}>{formatNumber(last(headline.value))}</span>
+          ) : (
+            '–'
+          )}
+        </Tile>
+        <MemoryTile memory={summary.memory} />
+        <ParameterTile models={summary.models} />
+      </div>
+      <div class="dx-grid">
+        {groups.length === 0 && <NoMetrics />}
+        {groups.slice(0, METRICS_SHOWN).map(([name, series]) => (
+          <MetricChart key={`metric ${name}`} name={name} series={series} summary={summary} />
+        ))}
+        {devices.map(([device, readings]) => (
+          <MemoryChart key={device} device={device} readings={readings} created={summary.created} />
+        ))}
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,42 @@
+import type { JSX } from 'preact';
+import { useMemo, useRef } from 'preact/hooks';
+
+import { TreemapAddress } from '../charts/treemap';
+import { useVisible } from '../charts/visibility';
+import type { Source } from '../sources/source';
+import { Dashboard } from './dashboard';
+import { Memory } from './memory';
+import { Models } from './model';
+import { Tensors } from './tensors';
+import { Feed } from './use-parts';
+
+const VIEWS = { dashboard: Dashboard, memory: Memory, model: Models, tensors: Tensors };
+export type ViewName = keyof typeof VIEWS;
+
+export interface RootProps {
+  source: Source;
+  treemapAddress: () => string;
+  view?: ViewName;
+  /** Narrows the view to some devices, or to one tensor. */
+  only?: string[];
+}
+
+/** What every host mounts. */
+export function Root({ source, treemapAddress, view = 'dashboard', only }: RootProps): JSX.Element {
+  const element = useRef<HTMLDivElement>(null);
+  const visible = useVisible(element);
+  const feed = useMemo(() => ({ source, visible }), [source, visible]);
+  const View: (props: { only?: string[] }) => JSX.Element = VIEWS[view];
+  // A notebook would take keys such as Enter and the arrows as its own shortcuts.
+  return (
+    <div class="dx-root" ref={element} data-lm-suppress-shortcuts>
+      <div class="dx-stack">
+        <TreemapAddress.Provider value={treemapAddress}>
+          <Feed.Provider value={feed}>
+            <View only={only} />
+          </Feed.Provider>
+        </TreemapAddress.Provider>
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,57 @@
+/** What the views work out from curves. */
+
+import type { ResourceSeries, Series } from '../sources/parts';
+
+export const last = (values: Float64Array): number => values[values.length - 1];
+
+/** Seconds since the session began. */
+export function elapsed(series: Series, created: number | null | undefined): Float64Array {
+  const start = created ?? series.time[0];
+  return series.time.map((time) => Math.max(0, time - start) / 1e6);
+}
+
+/** Each name with its workers' curves; losses first, and otherwise in the order of logging. */
+export function byName(series: Series[]): [string, Series[]][] {
+  const groups = new Map<string, Series[]>();
+  for (const one of series) groups.set(one.name, [...(groups.get(one.name) ?? []), one]);
+  const rank = (name: string) => (/loss/i.test(name) ? 0 : 1);
+  return [...groups].sort(([a], [b]) => rank(a) - rank(b));
+}
+
+const RATE_MICROSECONDS = 10e6;
+
+/** Steps a second over the last few seconds of the curve that has come furthest. */
+export function stepRate(series: Series[]): number | null {
+  const furthest = series.reduce<Series | undefined>(
+    (best, one) => (!best || last(one.step) > last(best.step) ? one : best),
+    undefined,
+  );
+  if (!furthest) return null;
+  const { step, time } = furthest;
+  let from = step.length - 1;
+  const recent = (i: number) => i === step.length - 2 || last(time) - time[i] <= RATE_MICROSECONDS;
+  while (from > 0 && step[from - 1] <= step[from] && recent(from - 1)) from -= 1;
+  const [steps, seconds] = [last(step) - step[from], (last(time) - time[from]) / 1e6];
+  return steps > 0 && seconds > 0 ? steps / seconds : null;
+}
+
+/** One device's readings by name. */
+export type Readings = Map<string, ResourceSeries>;
+
+/** The first worker's readings, the CPU first. */
+export function byDevice(series: ResourceSeries[]): [string, Readings][] {
+  const devices = new Map<string, Readings>();
+  for (const one of series.filter((one) => one.worker === series[0].worker)) {
+    devices.set(
+      one.device,
+      (devices.get(one.device) ?? (new Map() as Readings)).set(one.name, one),
+    );
+  }
+  const order = (name: string) => (name === 'cpu' ? '' : name);
+  return [...devices].sort(([a], [b]) => order(a).localeCompare(order(b), 'en', { numeric: true }));
+}
+
+export function latest(readings: Readings, name: string): number | null {
+  const series = readings.get(name);
+  return series && !Number.isNaN(last(series.value)) ? last(series.value) : null;
+}

@@ -1,0 +1,68 @@
+import type { JSX } from 'preact';
+import { useState } from 'preact/hooks';
+
+import { sessionColour } from '../charts/colours';
+import { formatDate, formatInteger, plural } from '../format';
+import type { ListedSession } from '../sources/parts';
+import { contains, Search, Status } from './pieces';
+
+// More sessions than this are found by searching.
+const PAGE = 200;
+const SEARCH_FROM = 8;
+
+interface Props {
+  sessions: ListedSession[];
+  shown: string | null;
+  following: boolean;
+  /** Null means: whichever is the active notebook's. */
+  onChoose: (path: string | null) => void;
+}
+
+/** A column beside a wide dashboard, and a drawer above a narrow one. */
+export function SessionList({ sessions, shown, following, onChoose }: Props): JSX.Element {
+  const [open, setOpen] = useState(false);
+  const [search, setSearch] = useState('');
+  const found = sessions.filter((one) => contains(`${one.name} ${one.path}`, search));
+  return (
+    <nav class="dx-sessions" aria-label="Sessions" data-open={open}>
+      <div class="dx-controls">
+        <button class="dx-branch dx-drawer" aria-expanded={open} onClick={() => setOpen(!open)}>
+          {plural(sessions.length, 'session')}
+        </button>
+        <label title="Show the active notebook's session">
+          <input
+            type="checkbox"
+            checked={following}
+            onChange={() => onChoose(following ? shown : null)}
+          />
+          Follow notebook
+        </label>
+      </div>
+      <div class="dx-session-list">
+        {sessions.length >= SEARCH_FROM && (
+          <Search label="Find a session" value={search} onChange={setSearch} />
+        )}
+        {found.slice(0, PAGE).map(({ path, session_id, name, status, step, created }) => (
+          <button
+            key={path}
+            title={path}
+            aria-current={path === shown}
+            onClick={() => onChoose(path)}
+          >
+            <i class="dx-dot" style={{ background: sessionColour(session_id) }} />
+            <span class="dx-name">{name}</span>
+            <Status status={status} />
+            <small class="dx-muted">
+              {[created && formatDate(created), step !== null && `step ${formatInteger(step)}`]
+                .filter(Boolean)
+                .join(' · ')}
+            </small>
+          </button>
+        ))}
+        {found.length > PAGE && (
+          <p class="dx-muted">Search to find the other {found.length - PAGE}.</p>
+        )}
+      </div>
+    </nav>
+  );
+}

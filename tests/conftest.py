@@ -1,0 +1,38 @@
+import os
+import threading
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import dash_ext
+from dash_ext import api
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_sessionfinish(session):
+    """A skipped test fails the run in CI, where everything that tests need is installed."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(autouse=True)
+def _clean_slate(tmp_path, monkeypatch):
+    """Each test has its own working directory, and must leave no thread of ours behind."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("DASH_EXT_DIR", raising=False)
+    defaults = vars(dash_ext.configure())
+    yield
+    api.finish()
+    api._latest = None
+    dash_ext.configure(**defaults)
+    assert [t.name for t in threading.enumerate() if t.name.startswith("dash_ext")] == []
