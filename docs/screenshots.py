@@ -56,7 +56,7 @@ def photograph(lab, theme):
     photograph_tabs(lab, lab.panel, f"{theme}-wide")
     tab(lab.panel, "Model")
     lab.panel.get_by_role("button", name="Treemap").click()
-    expect(lab.panel.locator(".slicetext").first).to_be_visible()
+    expect(lab.panel.locator("text.slicetext").first).to_be_visible()
     lab.panel.screenshot(path=ALL / f"{theme}-wide-treemap.png")
 
 

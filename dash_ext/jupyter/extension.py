@@ -23,8 +23,11 @@ class _Extension:
         self._faults = Faults()
         self._outputs = Outputs()
         self._tensor_outputs = TensorOutputs(shell)
-        # The cell that loads us began before we could see it.
-        self._cell: tuple[str | None, int] | None = (client.running_cell_id(), _count(shell))
+        # The cell that loads us began before we could see it. At start-up there is none.
+        running = shell.displayhook.exec_result
+        self._cell = running and (client.running_cell_id(), running.execution_count)
+        # Noted between cells: IPython's versions differ in when they count up during one.
+        self._next_count = shell.execution_count
         # The recorder that has been told of the running cell.
         self._told: Recorder | None = None
         connection = client.connection()
@@ -85,13 +88,14 @@ class _Extension:
                 rendezvous.write_pointer(self._pointer, pointer)
 
     def _cell_began(self, info: Any) -> None:
-        self._cell = (getattr(info, "cell_id", None), _count(self._shell))
+        self._cell = (getattr(info, "cell_id", None), self._next_count)
         self._told = self._open_recorder()
         if self._told is not None:
             self._told.begin_cell(*self._cell)
 
     def _cell_ended(self, result: Any) -> None:
         cell, self._cell = self._cell, None
+        self._next_count = self._shell.execution_count
         recorder, self._told = self._open_recorder(), None
         if recorder is not None and cell is not None:
             # An interrupt can reach the kernel before there is a result.
@@ -99,12 +103,6 @@ class _Extension:
             recorder.end_cell(*cell, error)
         with self._faults.guard("refreshing outputs"):
             self._outputs.refresh()
-
-
-def _count(shell: Any) -> int:
-    """The running cell's number. From IPython 9 on, the shell's own count is already the next."""
-    result = getattr(shell.displayhook, "exec_result", None)
-    return int(getattr(result, "execution_count", None) or shell.execution_count)
 
 
 def _short(path: Path) -> Path:

@@ -2,23 +2,17 @@
 
 import math
 
-
-def _scaled(value: float, base: int, units: tuple[str, ...]) -> str:
-    power = 0
-    # From 999.5 on, three significant digits would round up to a fourth.
-    while abs(value) >= 999.5 and power < len(units) - 1:
-        value /= base
-        power += 1
-    digits = 0 if power == 0 or abs(value) >= 99.95 else 1
-    return f"{value:.{digits}f} {units[power]}".rstrip()
+_BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 
 
 def format_bytes(size: float) -> str:
-    return _scaled(size, 1024, ("B", "KiB", "MiB", "GiB", "TiB", "PiB"))
-
-
-def format_count(count: float) -> str:
-    return _scaled(count, 1000, ("", "K", "M", "B", "T"))
+    power = 0
+    # From 999.5 on, three significant digits would round up to a fourth.
+    while abs(size) >= 999.5 and power < len(_BYTE_UNITS) - 1:
+        size /= 1024
+        power += 1
+    digits = 0 if power == 0 or abs(size) >= 99.95 else 1
+    return f"{size:.{digits}f} {_BYTE_UNITS[power]}"
 
 
 def format_duration(seconds: float) -> str:

@@ -75,7 +75,7 @@ def test_exported_page_needs_no_network_and_keeps_users_text_as_text(page):
         expect(view.get_by_role("tabpanel")).to_contain_text(MARKUP)
         expect(view.locator("img")).to_have_count(0)
     view.get_by_role("button", name="Treemap").click()
-    expect(view.locator(".slicetext", has_text=MARKUP)).to_have_count(1)
+    expect(view.locator("text.slicetext", has_text=MARKUP)).to_have_count(1)
     tab(view, "Environment")
     expect(view.get_by_role("region", name="Config")).to_contain_text("9223372036854775809")
     assert [url for url in requests if not url.startswith("blob:")] == [path.as_uri()]

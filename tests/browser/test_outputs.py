@@ -94,7 +94,7 @@ def test_widgets_are_live_without_the_server_extension(tmp_path, page):
         tab(dashboard, "Model")
         expect(dashboard.get_by_role("group", name="Parameters")).to_contain_text("771")
         dashboard.get_by_role("button", name="Treemap").click()
-        expect(dashboard.locator(".slicetext", has_text="hidden")).to_be_visible()
+        expect(dashboard.locator("text.slicetext", has_text="hidden")).to_be_visible()
         lab.is_running(4)
         lab.notebook.get_by_title("Open the training dashboard").click()
         expect(lab.panel.get_by_role("alert")).to_contain_text("server extension does not answer")

@@ -76,7 +76,7 @@ def test_a_hidden_panel_asks_the_server_for_nothing(lab):
     lab.open(notebook_of(start("hidden"), "%dash panel\n" + ENDLESS))
     lab.run_all()
     grows(lab.panel, "loss")
-    lab.page.get_by_role("tab", name="Training dashboard").click()
+    lab.panel.locator(".dx-header").click()
     lab.command("launcher:create")
     expect(lab.panel).to_be_hidden()
 

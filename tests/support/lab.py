@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support.processes import REPOSITORY, wait_for
 
-expect.set_options(timeout=45_000)
+expect.set_options(timeout=30_000)
 
 
 def notebook_of(*sources):
@@ -108,6 +108,8 @@ def chart(view, title):
 
 def grows(view, title):
     """Wait until a chart has more points than now, and its pixels have changed."""
+    # A view that is off screen does not update, so the chart may not be there yet.
+    view.scroll_into_view_if_needed()
     figure = chart(view, title)
     figure.scroll_into_view_if_needed()
     canvas = figure.locator("canvas")

@@ -34,7 +34,7 @@ export function Heatmap({ grid, shape, masked }: Props): JSX.Element {
   );
   const sampled = values.length < shape.reduce((product, size) => product * size, 1);
 
-  let caption = sampled ? 'Evenly spaced values; point at one' : 'Every value; point at one';
+  let caption = sampled ? 'Evenly spaced values. Hover to read one.' : 'Hover to read a value.';
   if (hover !== null && hover < values.length) {
     const row = rows[Math.floor((hover % each) / columns.length)];
     const index = [

@@ -61,8 +61,9 @@ export function Treemap({ tiles }: { tiles: Tile[] }): JSX.Element {
       textinfo: 'label+text',
       branchvalues: 'total',
       maxdepth: 4,
-      root: { color: 'rgb(110, 116, 124)' },
-      marker: { line: { width: 1, color: 'rgba(255, 255, 255, 0.5)' }, depthfade: true },
+      textfont: { color: '#111' },
+      root: { color: 'rgb(190, 195, 201)' },
+      marker: { line: { width: 1, color: 'rgba(255, 255, 255, 0.5)' }, depthfade: 'reversed' },
     };
     const layout = {
       width,

@@ -81,7 +81,7 @@ export function Overview(): JSX.Element {
         <MemoryTile memory={summary.memory} />
         <ParameterTile models={summary.models} />
       </div>
-      <div class="dx-grid">
+      <div class="dx-grid dx-pairs">
         {groups.length === 0 && <NoMetrics />}
         {groups.slice(0, METRICS_SHOWN).map(([name, series]) => (
           <MetricChart key={`metric ${name}`} name={name} series={series} summary={summary} />

@@ -1,0 +1,72 @@
+"""The queries behind the views."""
+
+import math
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dash_ext
+from dash_ext.analysis import still
+from dash_ext.analysis.board import PARTS, Board
+from dash_ext.analysis.envelope import BUCKETS, Envelope
+from dash_ext.store.catalog import open_archive
+
+
+def envelope_of(values, cuts=()):
+    envelope, steps = Envelope(), np.arange(len(values))
+    for piece in np.split(steps, sorted(cuts)):
+        envelope.extend(piece, piece, values[piece])
+    return envelope
+
+
+def test_one_spike_one_nan_and_the_last_point_survive_downsampling():
+    values = np.random.default_rng(0).normal(size=2_000_000)
+    values[[123_457, 900_001, 1_500_003]] = [50, math.nan, -50]
+    points = envelope_of(values).points()
+    assert {0, 123_457, 900_001, 1_500_003, len(values) - 1} <= set(points["step"])
+    assert len(points["step"]) <= 2 * BUCKETS + 3
+    np.testing.assert_array_equal(points["value"], values[points["step"].astype(int)])
+
+
+@given(st.lists(st.integers(0, 20_000), max_size=8), st.integers(0, 100))
+def test_downsampling_does_not_depend_on_how_points_arrive(cuts, seed):
+    values = np.random.default_rng(seed).choice([0, 1, 2, math.nan, math.inf], 20_000)
+    whole, pieces = envelope_of(values), envelope_of(values, cuts)
+    np.testing.assert_array_equal(pieces.points()["step"], whole.points()["step"])
+    assert pieces.nonfinite == np.count_nonzero(~np.isfinite(values))
+
+
+def test_only_parts_that_changed_are_sent_again():
+    session = dash_ext.start()
+    session.log({"loss": 1.0})
+    session.flush()
+    board = Board(open_archive(session.path))
+    have = {name: part["revision"] for name, part in board.changes(PARTS, {}).items()}
+    session.log({"loss": 2.0})
+    session.flush()
+    changed = board.changes(PARTS, have)
+    assert set(changed) - {"summary", "resources"} == {"metrics"}
+    assert changed["metrics"]["series"][0]["value"].tolist() == [1, 2]
+
+
+def test_a_long_history_of_previews_keeps_its_ends_and_even_steps():
+    with dash_ext.start() as session:
+        for step in range(300):
+            session.tensor("x", np.full(2, step))
+    (tensor,) = Board(open_archive(session.path)).part("tensors")["tensors"]
+    assert tensor["count"] == 300
+    assert [preview["step"] for preview in tensor["previews"]] == [*range(0, 300, 4), 299]
+
+
+def test_the_still_picture_is_small_and_keeps_markup_as_text():
+    with dash_ext.start("<script>") as session:
+        for values in np.random.default_rng(0).normal(size=(5000, 30)).tolist():
+            session.log({f"<i>{number}": value for number, value in enumerate(values)})
+        session.log({"loss": math.nan})
+    board = Board(open_archive(session.path))
+    picture = still.html(board)
+    assert len(picture) < 150_000
+    assert "<script>" not in picture
+    assert "<i>" not in picture
+    assert "loss: NaN at step 0 (1 NaN or Inf)" in still.text(board)

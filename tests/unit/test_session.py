@@ -1,0 +1,335 @@
+"""`start`, `log` and `watch`, as a script uses them."""
+
+import gc
+import json
+import math
+import shutil
+import threading
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.optim.optimizer import _global_optimizer_post_hooks
+
+import dash_ext
+from dash_ext import api
+from dash_ext.capture import metrics
+from dash_ext.frameworks import arrays
+from dash_ext.probes.host import HostProbe
+from tests.support.processes import wait_for
+
+
+def logged(session, name=None):
+    session.flush()
+    rows = dash_ext.open(session.path).metrics().to_pylist()
+    return [(r["name"], r["step"], r["value"]) for r in rows if name in (None, r["name"])]
+
+
+def steps(session, name):
+    return [step for _, step, _ in logged(session, name)]
+
+
+def test_values_of_every_kind_are_kept_as_given():
+    session = dash_ext.start()
+    weight = torch.tensor(2.0, requires_grad=True)
+    values = {
+        "float": 0.1,
+        "int": 2**53,
+        "bool": True,
+        "numpy": np.float32(0.1),
+        "array": np.array([3]),
+        "graph": weight * 3,
+        "bfloat16": torch.tensor(0.5, dtype=torch.bfloat16),
+        "val": {"recall": {0: -math.inf}},
+    }
+    session.log(values, step=np.int64(7))
+    values["float"] = 9.0
+    assert logged(session) == [
+        ("float", 7, 0.1),
+        ("int", 7, 2**53),
+        ("bool", 7, 1),
+        ("numpy", 7, float(np.float32(0.1))),
+        ("array", 7, 3),
+        ("graph", 7, 6),
+        ("bfloat16", 7, 0.5),
+        ("val/recall/0", 7, -math.inf),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "step", "error", "words"),
+    [
+        ({"a": 1, "b": [1, 2]}, None, TypeError, "'b' must be one real number, not a list"),
+        ({"a": "0.5"}, None, TypeError, "not a str"),
+        ({"a": None}, None, TypeError, "not None"),
+        ({"a": 1j}, None, TypeError, "not a complex"),
+        ({"a": np.zeros(3)}, None, TypeError, r"shape \(3,\); reduce it"),
+        ({"a": torch.zeros(2, 2)}, None, TypeError, r"shape \(2, 2\)"),
+        ({"a": 10**400}, None, ValueError, "too large"),
+        ({"": 1}, None, ValueError, "1 to 1,024 characters"),
+        ({"\ud800": 1}, None, ValueError, "not valid Unicode"),
+        ({3: 1}, None, TypeError, "name must be a string"),
+        (0.5, None, TypeError, "log takes a dict"),
+        ({"a": 1.0}, 1.5, TypeError, "step must be an integer"),
+        ({"a": 1.0}, 2**63, ValueError, "64-bit"),
+    ],
+)
+def test_a_wrong_call_raises_at_once_and_records_nothing(values, step, error, words):
+    session = dash_ext.start()
+    session.log({"a": 0.0})
+    with pytest.raises(error, match=words):
+        session.log(values, step)
+    assert logged(session) == [("a", 0, 0.0)]
+
+
+def test_without_an_optimizer_each_name_counts_by_itself():
+    session = dash_ext.start()
+    for step in (None, None, 50, 3, 3, None):
+        session.log({"loss": 1.0}, step)
+        if step == 50:
+            session.flush()
+    session.log({"accuracy": 1.0, "loss": 1.0})
+    assert steps(session, "loss") == [0, 1, 50, 3, 3, 2, 3]
+    assert steps(session, "accuracy") == [0]
+
+
+def test_with_an_optimizer_logging_before_or_after_its_step_agrees():
+    original = torch.autograd.backward
+    model = nn.Linear(2, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    with dash_ext.start() as session:
+        assert session.watch(model, optimizer) is model
+        for _ in range(3):
+            for _ in range(2):
+                model(torch.ones(2)).sum().backward()
+                session.log({"before": 1.0})
+            optimizer.step()
+            session.log({"after": 1.0})
+    assert steps(session, "before") == [0, 0, 1, 1, 2, 2]
+    assert steps(session, "after") == [0, 1, 2]
+    assert torch.autograd.backward is original
+    assert not _global_optimizer_post_hooks
+
+
+def test_seeded_training_is_bit_identical_and_the_model_is_freed():
+    def train(watching):
+        torch.manual_seed(0)
+        np.random.seed(0)
+        model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 1))
+        optimizer = torch.optim.Adam(model.parameters())
+        if watching:
+            dash_ext.watch(model, optimizer)
+        for _ in range(20):
+            output = model(torch.randn(16, 4))
+            loss = output.square().mean()
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            if watching:
+                dash_ext.log({"loss": loss})
+                dash_ext.tensor("output", output)
+        state = [tensor.tolist() for tensor in model.state_dict().values()]
+        return (state, torch.rand(1).item(), np.random.rand()), weakref.ref(model)
+
+    (expected, _), (result, model) = train(False), train(True)
+    assert result == expected
+    gc.collect()
+    assert model() is None
+
+
+def test_many_threads_lose_and_double_no_row():
+    session = dash_ext.start()
+
+    def work(number):
+        for step in range(10_000):
+            session.log({f"thread {number}": float(step), "shared": 1.0})
+
+    threads = [threading.Thread(target=work, args=[number]) for number in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert steps(session, "shared") == list(range(40_000))
+    assert logged(session, "thread 3") == [("thread 3", n, n) for n in range(10_000)]
+
+
+def test_values_still_on_their_device_keep_their_order_and_step(monkeypatch):
+    class OnItsWay:
+        value = None
+
+        def poll(self):
+            return self.value
+
+    real = arrays.NumPy.scalar
+    monkeypatch.setattr(
+        arrays.NumPy, "scalar", lambda s, v: v if isinstance(v, OnItsWay) else real(s, v)
+    )
+    session, slow = dash_ext.start(), OnItsWay()
+    for value in (1.0, slow, 3.0):
+        session.log({"loss": value, "zero": 0.0})
+    recording = dash_ext.open(session.path)
+    assert wait_for(lambda: recording.metrics().num_rows) == 2
+    slow.value = 2.0
+    assert logged(session, "loss") == [("loss", 0, 1), ("loss", 1, 2), ("loss", 2, 3)]
+    assert steps(session, "zero") == [0, 1, 2]
+
+
+def test_too_many_names_are_refused(monkeypatch):
+    monkeypatch.setattr(metrics, "MAX_NAMES", 2)
+    dash_ext.log({"a": 1, "b": 2})
+    with pytest.raises(ValueError, match="at most 2 metric names, and 'c'"):
+        dash_ext.log({"c": 3})
+
+
+@pytest.mark.parametrize(
+    ("error", "status"),
+    [(ValueError("https://u:pw@host/x"), "failed"), (KeyboardInterrupt(), "interrupted")],
+)
+def test_an_exception_sets_the_status(error, status):
+    with pytest.raises(type(error)), dash_ext.start() as session:
+        raise error
+    recording = dash_ext.open(session.path)
+    assert recording.status == status
+    (event,) = [row for row in recording.events().to_pylist() if row["kind"] == "exception"]
+    assert event["name"] == type(error).__name__
+    assert "pw" not in event["details"]
+    with pytest.raises(ValueError, match="is closed"):
+        session.log({"loss": 1})
+
+
+def test_start_closes_the_session_before_but_a_wrong_start_does_not():
+    first = dash_ext.start("first")
+    with pytest.raises(TypeError, match="config must be"):
+        dash_ext.start(config=3)
+    assert dash_ext.open(first.path).status == "running"
+    dash_ext.start("../second")
+    listed = dash_ext.sessions().to_pylist()
+    assert [(row["name"], row["status"]) for row in listed] == [
+        ("first", "finished"),
+        ("../second", "running"),
+    ]
+    assert (first.path.parent / ".gitignore").read_text() == "*\n"
+
+
+def test_only_an_unused_implicit_session_is_tidied_away():
+    unused = api.current()
+    explicit = dash_ext.start()
+    explicit.close()
+    dash_ext.log({"loss": 1})
+    used = api.current()
+    api.finish()
+    assert [path.exists() for path in (unused.path, explicit.path, used.path)] == [
+        False,
+        True,
+        True,
+    ]
+
+
+def test_a_fresh_model_begins_a_new_implicit_session_but_not_an_explicit_one():
+    def run():
+        for model in (nn.Linear(2, 2), nn.Bilinear(2, 2, 1)):
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+            dash_ext.watch(model, optimizer)
+            dash_ext.watch(model, optimizer)
+        dash_ext.log({"loss": 1.0})
+        return api.current()
+
+    first, second = run(), run()
+    assert first is not second
+    for session in (first, second):
+        assert len(logged(session)) == 1
+        reports = dash_ext.open(session.path).reports().to_pylist()
+        assert [row["model_name"] for row in reports if row["has_model"]] == ["Linear", "Bilinear"]
+    explicit = dash_ext.start()
+    assert run() is run() is explicit
+
+
+def test_resuming_adds_an_attempt_and_keeps_every_row():
+    with dash_ext.start("long") as first:
+        for _ in range(4):
+            first.log({"loss": 1.0})
+    with dash_ext.start(resume="long", step=2) as second:
+        second.log({"loss": 2.0})
+    with dash_ext.start(resume=first.path) as third:
+        third.log({"loss": 3.0})
+    recording = dash_ext.open(first.path)
+    rows = recording.metrics().to_pylist()
+    assert [(r["attempt"], r["step"]) for r in rows] == [
+        (0, 0),
+        (0, 1),
+        (0, 2),
+        (0, 3),
+        (1, 2),
+        (2, 3),
+    ]
+    resumes = [r for r in recording.events().to_pylist() if r["kind"] == "resume"]
+    assert [json.loads(r["details"])["step"] for r in resumes] == [2, 3]
+    with pytest.raises(ValueError, match="does not exist"):
+        dash_ext.start(resume="never")
+
+
+def test_a_failing_probe_warns_once_is_counted_and_is_retried(monkeypatch):
+    real, calls = HostProbe.cheap, []
+
+    def flaky(probe):
+        calls.append(None)
+        if len(calls) <= 3:
+            raise RuntimeError("no luck")
+        return real(probe)
+
+    monkeypatch.setattr(HostProbe, "cheap", flaky)
+    dash_ext.configure(sample_interval=0.02)
+    with pytest.warns(dash_ext.RecordingWarning) as caught, dash_ext.start() as session:
+        wait_for(lambda: len(calls) > 3)
+    assert len(caught) == 1
+    recording = dash_ext.open(session.path)
+    faults = [
+        json.loads(r["details"]) for r in recording.events().to_pylist() if r["kind"] == "fault"
+    ]
+    assert faults[-1]["count"] == 3
+    assert "memory.job" in recording.resources()["name"].to_pylist()
+    assert "no luck" in recording._repr_html_()
+
+
+def test_an_unusable_root_falls_back_with_a_warning(tmp_path):
+    (tmp_path / "file").write_text("")
+    with pytest.warns(dash_ext.RecordingWarning, match="so this session goes to"):
+        session = dash_ext.start(root=tmp_path / "file" / "runs")
+    session.log({"loss": 1})
+    assert logged(session) == [("loss", 0, 1)]
+    session.close()
+    shutil.rmtree(session.path.parent)
+
+
+def test_recording_goes_on_after_its_folder_is_deleted():
+    session = dash_ext.start()
+    session.log({"loss": 1})
+    session.flush()
+    with pytest.warns(dash_ext.RecordingWarning) as caught:  # noqa: PT031
+        shutil.rmtree(session.path.rename(session.path.with_name("bin")))
+        session.flush()
+        session.log({"loss": 2})
+        assert logged(session) == [("loss", 1, 2)]
+    assert "was deleted while recording" in str(caught[0].message)
+
+
+def test_a_wrong_setting_changes_nothing():
+    with pytest.raises(TypeError, match="no setting 'interval'; the settings are sample_interval"):
+        dash_ext.configure(interval=1)
+    with pytest.raises(ValueError, match="sample_interval: expected a finite number"):
+        dash_ext.configure(snapshot_bytes=1, sample_interval=0)
+    assert dash_ext.configure().snapshot_bytes == 256 << 20
+
+
+def test_figure_draws_a_metric_and_names_the_others():
+    with dash_ext.start() as session:
+        for value in (3.0, 2.0):
+            session.log({"<b>loss": value})
+    recording = dash_ext.open(session.path)
+    figure = recording.figure("<b>loss")
+    assert (figure.data[0].x, figure.data[0].y) == ((0, 1), (3, 2))
+    assert figure.layout.title.text == "&lt;b&gt;loss"
+    with pytest.raises(KeyError, match="the metrics are: '<b>loss'"):
+        recording.figure("lost")
