@@ -15,7 +15,7 @@ ifeq ($(shell uname)$(DISPLAY)$(WAYLAND_DISPLAY),Linux)
 JUPYTER_FLAGS += --no-browser
 endif
 
-.PHONY: demo test setup lint test-python test-js browser format
+.PHONY: demo test setup lint test-python test-js test-gpu bench browser format
 
 demo: $(VENV)/.demo
 	$(BIN)/jupyter lab --ServerApp.root_dir=notebooks \
@@ -38,6 +38,13 @@ test-js: setup
 test-python: setup browser
 	$(BIN)/pytest $(PYTEST_ARGS)
 
+# Takes the torch that is installed, which has to be a CUDA build.
+test-gpu: setup
+	$(BIN)/pytest tests/gpu/test_real_gpu.py
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks
+
 browser: setup
 	$(BIN)/python -m tests.support.chromium
 
@@ -49,6 +56,6 @@ format: setup
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.demo $(VENV)/.test: $(VENV)/.%: $(INSTALLED_FROM) | $(BIN)/python
+$(VENV)/.demo $(VENV)/.test $(VENV)/.bench: $(VENV)/.%: $(INSTALLED_FROM) | $(BIN)/python
 	$(BIN)/python -m pip install --editable ".[$*]"
 	touch $@

@@ -15,7 +15,7 @@ from dash_ext.capture import placement
 from dash_ext.capture.arguments import check_name, check_step
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.origin import find_origin
-from dash_ext.capture.recorder import Recorder, outcome
+from dash_ext.capture.recorder import Recorder
 from dash_ext.inspection import models
 from dash_ext.probes.machine import has_gpu
 from dash_ext.records.config import encode_config
@@ -74,16 +74,19 @@ class Session:
 
     def close(self) -> None:
         """Write what is left, end our threads and remove our hooks. Closing twice does nothing."""
-        self._end(self._recorder.training_outcome or "finished")
+        # In a `finally` or `except` block, the exception on its way is how the run ended.
+        self._end(sys.exc_info()[1])
 
-    def _end(self, status: str, error: BaseException | None = None) -> None:
-        self._recorder.close(status, error)
+    def _end(self, error: BaseException | None) -> None:
+        self._recorder.close(error)
         _announce()
 
     def _tidy(self) -> None:
         """Remove a closed session that we started and the user never used."""
         recorder = self._recorder
-        if self._implicit and not (recorder.used or recorder.in_child):
+        # Another worker's folder means that a forked child has recorded something.
+        alone = not recorder.in_child and len(layout.workers(self.path)) == 1
+        if self._implicit and alone and not recorder.used:
             shutil.rmtree(self.path, ignore_errors=True)
 
     def __enter__(self) -> "Session":
@@ -95,7 +98,7 @@ class Session:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._end(outcome(error), error)
+        self._end(error)
 
     def __repr__(self) -> str:
         state = "closed" if self._recorder.closed else "recording"
@@ -166,6 +169,7 @@ def _begin(
         files = placement.begin(folder, layout.new_identity(name, origin.path), faults)
     else:
         resumed = catalog.find_session(resume, folder)
+        placement.check_resumable(resumed, name)
         if _latest is not None and _latest.path == resumed:
             _latest._recorder.used = True
             _latest.close()
@@ -175,6 +179,8 @@ def _begin(
     finish()
     _latest = Session(Recorder(files, faults, origin, encoded, first_step or 0), implicit=implicit)
     _hook_exit()
+    # Only now, so that whatever interrupts this leaves a session that can be closed.
+    _latest._recorder.start()
     _announce()
     return _latest
 
@@ -252,7 +258,7 @@ def _at_exit() -> None:
     interactive = hasattr(sys, "ps1") or "get_ipython" in vars(sys.modules["__main__"])
     error = None if interactive else getattr(sys, "last_value", None)
     if _latest is not None and error is not None:
-        _latest._end(outcome(error), error)
+        _latest._end(error)
     finish()
 
 

@@ -7,6 +7,10 @@ from hypothesis import HealthCheck, settings
 import dash_ext
 from dash_ext import api
 
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Two devices, so that there is something to shard an array over.
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -4,6 +4,7 @@ import threading
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -12,6 +13,7 @@ from dash_ext.analysis.frames import Part
 from dash_ext.analysis.report_parts import Notices, Reports
 from dash_ext.analysis.tensor_parts import RecordedTensors, Weights
 from dash_ext.store.archive import Archive, Cursor
+from dash_ext.store.catalog import signature
 
 # Each part, and the tables that it is made from.
 PARTS = {
@@ -30,6 +32,7 @@ class Board:
 
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
+        self._signature = signature(archive.path)
         self._lock = threading.Lock()
         self._id = uuid.uuid4().hex[:8]
         self._cursors: dict[str, Cursor] = {}
@@ -56,6 +59,10 @@ class Board:
             "weights": weights.part,
             "tensors": tensors.part,
         }
+
+    def shows(self, path: Path) -> bool:
+        """Whether `path` is this recording still, and not another that has taken its name."""
+        return path == self.archive.path and signature(path) == self._signature
 
     def part(self, name: str) -> Part:
         return self.changes([name], {})[name]
@@ -88,9 +95,8 @@ class Board:
             self._rows[table] += len(batch)
 
     def _summary(self) -> Part:
-        ended_badly = self._info.status in ("failed", "interrupted")
         return vars(self._info) | {
             "models": self._reports.model_totals(),
-            "exception": self._notices.exception if ended_badly else None,
+            "exception": self._notices.exception,
             "warnings": [*self._notices.faults(), *self.losses()],
         }

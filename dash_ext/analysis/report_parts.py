@@ -87,11 +87,11 @@ class Notices:
         self.exception: str | None = None
 
     def add(self, batch: pa.RecordBatch) -> None:
-        for row in columns.to_rows(columns.keep(batch, "kind", ["fault", "exception"])):
+        for row in columns.to_rows(columns.keep(batch, "kind", ["fault", "status"])):
             details = json.loads(row["details"] or "{}")
             message, count = details.get("message"), details.get("count", 1)
-            if row["kind"] == "exception":
-                self.exception = f"{row['name']}: {message}" if message else row["name"]
+            if row["kind"] == "status":
+                self.exception = details.get("exception")
             else:
                 self._faults[row["name"]] = f"{message}" + (f" (count: {count:,})" * (count > 1))
 

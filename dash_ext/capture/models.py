@@ -22,6 +22,8 @@ _WEIGHT_CELLS, _WEIGHT_CHARACTERS = 576, 1500
 _PREVIEW_SHARE, _PREVIEW_SECONDS = 0.01, 0.1
 
 Reference = Callable[[], object]
+# A cell's id and its execution count.
+Cell = tuple[str | None, int | None]
 
 
 def _reference(value: object) -> Reference:
@@ -35,19 +37,24 @@ def _reference(value: object) -> Reference:
 @dataclass
 class _Watched:
     name: str
-    model: Reference
+    model: Reference = lambda: None
     optimizer: Reference = lambda: None
     census: Census | None = None
     previewed_step: int | None = None
     previewed_at: float | None = None
     # Where the last round of previews ran out of time.
     next_preview: int = 0
+    # The notebook cell that watched it, and whether the model can be referred to at all.
+    cell: Cell = (None, None)
+    lasting: bool = False
 
 
 class WatchedModels:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._watched: list[_Watched] = []
+        self._restorations = 0
+        self.cell: Cell = (None, None)
 
     def _find(self, model: object, structure: Structure) -> _Watched | None:
         for watched in self._watched:
@@ -61,6 +68,18 @@ class WatchedModels:
                     return watched
         return None
 
+    def _place_for(self, structure: Structure) -> _Watched:
+        """A model that was freed, or made by an earlier run of this cell, gives up its name."""
+        twins = [w for w in self._watched if w.name.partition("#")[0] == structure.class_name]
+        for twin in twins:
+            rerun = self.cell[0] and twin.cell[0] == self.cell[0] and twin.cell != self.cell
+            if rerun or (twin.lasting and twin.model() is None):
+                twin.optimizer, twin.previewed_at = lambda: None, None
+                return twin
+        name = structure.class_name + (f"#{len(twins) + 1}" if twins else "")
+        self._watched.append(_Watched(name))
+        return self._watched[-1]
+
     def is_successor(self, model: object, structure: Structure, has_optimizer: bool) -> bool:
         """Whether this looks like the next run's model rather than another part of this run's."""
         if any(watched.model() is model for watched in self._watched):
@@ -71,12 +90,9 @@ class WatchedModels:
     def watch(
         self, model: object, structure: Structure, optimizer: object, state: list[Tensor]
     ) -> None:
-        watched = self._find(model, structure)
-        if watched is None:
-            twins = sum(w.name.partition("#")[0] == structure.class_name for w in self._watched)
-            name = structure.class_name + (f"#{twins + 1}" if twins else "")
-            watched = _Watched(name, _reference(model))
-            self._watched.append(watched)
+        watched = self._find(model, structure) or self._place_for(structure)
+        watched.model, watched.cell = _reference(model), self.cell
+        watched.lasting = watched.model() is not None
         if optimizer is not None:
             watched.optimizer = _reference(optimizer)
         self._report(watched, structure, state or self._state(watched))
@@ -84,7 +100,13 @@ class WatchedModels:
 
     def renew(self, *, previews: bool) -> None:
         """Report what has changed: layers frozen, moved or added, and the memory they take."""
+        restored, self._restorations = (
+            self._restorations != self._writer.restorations,
+            self._writer.restorations,
+        )
         for watched in self._watched:
+            if restored:
+                watched.census = watched.previewed_at = None
             if (model := watched.model()) is not None:
                 structure = models.structure_of(model)
                 self._report(watched, structure, self._state(watched))
@@ -111,7 +133,6 @@ class WatchedModels:
             memory = tuple(sorted(model.memory + kept, key=models.footprint_order))
             revision = before.model.revision + (not same_tensors)
             model = dataclasses.replace(model, memory=memory, revision=revision)
-        watched.census = dataclasses.replace(census, model=model)
         if not same_tensors:
             owner = {"model_name": watched.name, "revision": model.revision}
             for kind, rows in (("parameter", census.parameters), ("buffer", census.buffers)):
@@ -119,6 +140,8 @@ class WatchedModels:
                     self._writer.add("parameters", {"kind": kind, **owner, **to_row(row)})
         if before is None or model != before.model:
             self._writer.add("reports", report_row(Report(model=model, model_name=watched.name)))
+        # Last, so that after a Ctrl-C the rows are queued again rather than never.
+        watched.census = dataclasses.replace(census, model=model)
 
     def _preview(self, watched: _Watched, structure: Structure) -> None:
         seconds, start = settings.current().weight_preview_seconds, time.monotonic()

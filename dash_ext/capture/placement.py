@@ -31,11 +31,16 @@ def _create(root: Path, identity: Identity) -> WorkerFiles:
     return WorkerFiles(identity, layout.claim_worker(folder, _FIRST_WORKER))
 
 
-def resume(folder: Path) -> tuple[WorkerFiles, int | None]:
-    """The next attempt's files, and the highest step of the attempt before."""
+def check_resumable(folder: Path, name: str | None) -> None:
     if not is_session(folder):
         what = "is not a session's folder" if folder.exists() else "does not exist"
         raise ValueError(f"cannot resume {folder}: it {what}")
+    if name not in (None, own := SessionFolder(folder).info().name):
+        raise ValueError(f"cannot resume {own!r} as {name!r}: a resumed session keeps its name")
+
+
+def resume(folder: Path) -> tuple[WorkerFiles, int | None]:
+    """The next attempt's files, and the highest step of the attempt before."""
     info = SessionFolder(folder).info()
     if info.status == "running":
         raise ValueError(f"cannot resume {info.name}: it is still running")

@@ -4,7 +4,7 @@ import os
 import time
 import uuid
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from dash_ext.capture.arguments import check_step
 from dash_ext.capture.faults import Faults
@@ -27,11 +27,10 @@ _UPKEEP_SECONDS, _UPKEEP_SHARE = 2.0, 0.002
 _MAX_MESSAGE = 2000
 
 
-def outcome(error: BaseException | None) -> str:
-    """The status of a run that ended with this exception."""
-    if error is None or (isinstance(error, SystemExit) and not error.code):
-        return "finished"
-    return "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+class Ending(NamedTuple):
+    status: str = "finished"
+    # The class and message of the exception that caused it.
+    exception: str | None = None
 
 
 class Recorder:
@@ -50,7 +49,7 @@ class Recorder:
         self.used = False
         self.in_child = False
         # In a notebook, how the last cell that logged anything ended.
-        self.training_outcome: str | None = None
+        self._training_ending: Ending | None = None
         self._logged_before_cell = 0
         self._other_calls = 0
         self._metrics = MetricQueue(faults, first_step)
@@ -65,6 +64,8 @@ class Recorder:
             if first_step:
                 self._metrics.saw_step(first_step - 1)
             self.writer.event("resume", "resume", step=first_step)
+
+    def start(self) -> None:
         self.writer.start()
         self._sampler.start()
 
@@ -87,6 +88,7 @@ class Recorder:
         self._other_calls += 1
         for row in rows:
             self.writer.add("tensors", row)
+            self._tensors.queued(row)
             self._metrics.saw_step(row["step"])
         if full:
             # Snapshots are large, so they are not left to pile up.
@@ -122,24 +124,26 @@ class Recorder:
 
     @property
     def trained_only_in_earlier_cells(self) -> bool:
-        return self.training_outcome is not None and not self._logged_in_cell
+        return self._training_ending is not None and not self._logged_in_cell
 
     def begin_cell(self, cell_id: str | None, execution_count: int | None) -> None:
         self._logged_before_cell = self._metrics.rows
+        self.models.cell = (cell_id, execution_count)
         self.writer.event("cell_start", cell_id or "", execution_count=execution_count)
         self._sampler.set_idle(False)
 
     def end_cell(
         self, cell_id: str | None, execution_count: int | None, error: BaseException | None
     ) -> None:
-        self._note(error)
+        ending = self._note(error)
         self.writer.event(
-            "cell_end", cell_id or "", execution_count=execution_count, outcome=outcome(error)
+            "cell_end", cell_id or "", execution_count=execution_count, outcome=ending.status
         )
         # Previews carry the step, so what the cell logged has to be counted first.
         self.writer.catch_up()
         if self._logged_in_cell:
-            self.training_outcome = outcome(error)
+            self._training_ending = ending
+            self._logged_before_cell = self._metrics.rows
         self._renew(previews=True)
         self._sampler.set_idle(True)
 
@@ -150,18 +154,28 @@ class Recorder:
                 self._sampler.report_now()
             self.writer.flush()
 
-    def close(self, status: str = "finished", error: BaseException | None = None) -> None:
+    def close(self, error: BaseException | None = None) -> None:
+        """A Ctrl-C in here skips the last reports, but still ends the session."""
         if self.closed:
             return
-        self.closed = True
-        self._clock.stop()
-        if not self.in_child:
-            self._note(error)
-            self.writer.catch_up()
-            self._renew(previews=True)
-            self._sampler.stop()
-            self.writer.event("status", status)
-        self.writer.close(status)
+        ending = Ending()
+        try:
+            self.closed = True
+            if error is not None:
+                ending = self._note(error)
+            elif self._training_ending is not None and not self._logged_in_cell:
+                ending = self._training_ending
+            if not self.in_child:
+                self.writer.catch_up()
+                self._renew(previews=True)
+        finally:
+            try:
+                self._clock.stop()
+                if not self.in_child:
+                    self._sampler.stop()
+                    self.writer.event("status", ending.status, exception=ending.exception)
+            finally:
+                self.writer.close(ending.status)
 
     def enter_child(self) -> None:
         """After a fork, which no thread survives.
@@ -194,12 +208,18 @@ class Recorder:
         with self.faults.guard("reporting a model"):
             self.models.renew(previews=previews)
 
-    def _note(self, error: BaseException | None) -> None:
-        if outcome(error) != "finished":
-            with self.faults.guard("recording an exception"):
-                # A syntax error's message may quote the cell's source.
-                message = "" if isinstance(error, SyntaxError) else str(error)[:_MAX_MESSAGE]
-                self.writer.event("exception", type(error).__name__, message=redact_text(message))
+    def _note(self, error: BaseException | None) -> Ending:
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            return Ending()
+        name, message = type(error).__name__, ""
+        with self.faults.guard("recording an exception"):
+            # A syntax error's message may quote the cell's source.
+            message = (
+                "" if isinstance(error, SyntaxError) else redact_text(str(error)[:_MAX_MESSAGE])
+            )
+        self.writer.event("exception", name, message=message)
+        status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+        return Ending(status, f"{name}: {message}" if message else name)
 
     def _closed_error(self) -> ValueError:
         return ValueError(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dash_ext import frameworks
 from dash_ext.capture import settings
+from dash_ext.capture.bell import Bell
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.origin import Origin
 from dash_ext.capture.writer import Writer
@@ -43,11 +44,12 @@ class Sampler:
         self._reported = Report()
         self._latest: dict[tuple[str, str], Reading] = {}
         self._due: dict[str, float] = {}
+        self._restorations = 0
         self._idle = False
         self._step_when_idle: int | None = None
         self._stopping = False
-        self._wake = threading.Event()
-        self._requests: list[threading.Event] = []
+        self._wake = Bell()
+        self._requests: list[Bell] = []
         self._thread = threading.Thread(target=self._run, name="dash_ext-sampler", daemon=True)
 
     def start(self) -> None:
@@ -63,20 +65,21 @@ class Sampler:
 
     def set_idle(self, idle: bool) -> None:
         self._idle = idle
-        self._wake.set()
+        self._wake.ring()
 
     def report_now(self) -> None:
         """Bring the reports up to date, and wait until they are queued."""
         if self._thread.is_alive():
-            done = threading.Event()
+            done = Bell()
             self._requests.append(done)
-            self._wake.set()
+            self._wake.ring()
             done.wait(_DEADLINE_SECONDS)
 
     def stop(self) -> None:
         self._stopping = True
-        self._wake.set()
-        self._thread.join(_DEADLINE_SECONDS)
+        self._wake.ring()
+        if self._thread.is_alive():
+            self._thread.join(_DEADLINE_SECONDS)
 
     def _run(self) -> None:
         while True:
@@ -85,13 +88,16 @@ class Sampler:
             if self._stopping:
                 return
             self._wake.wait(_IDLE_SECONDS)
-            self._wake.clear()
 
     def _watch(self, machine: Machine) -> None:
         while True:
             stopping, requests = self._stopping, self._requests[:]
             if stopping or requests:
                 self._due.pop("reports", None)
+                self._due.pop("rest", None)
+            if self._restorations != self._writer.restorations:
+                self._restorations = self._writer.restorations
+                self._reported, self._latest, self._due = Report(), {}, {}
             machine.devices = settings.current().devices
             self._sample(machine)
             if self._is_due("reports", _REPORT_SECONDS):
@@ -99,11 +105,10 @@ class Sampler:
                     self._report(machine)
             for request in requests:
                 self._requests.remove(request)
-                request.set()
+                request.ring()
             if stopping:
                 return
             self._wake.wait(self._interval())
-            self._wake.clear()
 
     def _interval(self) -> float:
         # Between cells, a thread of the user's may still be training.

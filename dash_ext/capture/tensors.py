@@ -53,12 +53,15 @@ class TensorRows:
         raw = snapshots.raw_bytes(array)
         dtype = snapshots.dtype_name(array.dtype)
         digest = snapshots.digest(dtype, array.shape, raw)
-        known = digest in self._stored
-        self._stored.add(digest)
         return {
             "snapshot": Snapshot(dtype, array.shape, digest),
-            "data": None if known else snapshots.compress(raw),
+            "data": None if digest in self._stored else snapshots.compress(raw),
         }
+
+    def queued(self, row: Row) -> None:
+        """Only now are its values sure to be stored: making a row can be interrupted."""
+        if "snapshot" in row:
+            self._stored.add(row["snapshot"].digest)
 
     def forget_stored(self) -> None:
         """After rows were lost, a digest no longer proves that its values are on disk."""

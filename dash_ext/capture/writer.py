@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from dash_ext.capture import settings
+from dash_ext.capture.bell import Bell
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.metrics import MetricQueue
 from dash_ext.records import columns, tables
@@ -38,11 +39,13 @@ class Writer:
         self.files = files
         # What the heartbeat says about memory; the sampler keeps it current.
         self.memory: list[dict[str, object]] = []
+        # How often the folder had to be made again, after which everything is reported anew.
+        self.restorations = 0
         self._metrics = metrics
         self._faults = faults
         self._rows: deque[tuple[str, Row]] = deque()
-        self._requests: deque[threading.Event] = deque()
-        self._wake = threading.Event()
+        self._requests: deque[Bell] = deque()
+        self._wake = Bell()
         self._thread: threading.Thread | None = None
         self._pass_began: float | None = None
         self._last_beat = -float("inf")
@@ -88,13 +91,15 @@ class Writer:
         self._give_up()
 
     def close(self, status: str) -> None:
-        self.flush()
-        self._final_status = status
-        if self._thread is None:
-            self.files.close()
-        else:
-            self._wake.set()
-            self._thread.join(0 if self._stalled() else _DEADLINE_SECONDS)
+        try:
+            self.flush()
+        finally:
+            self._final_status = status
+            self._wake.ring()
+            if self._thread is None:
+                self.files.close()
+            elif self._thread.is_alive():
+                self._thread.join(0 if self._stalled() else _DEADLINE_SECONDS)
 
     def _give_up(self) -> None:
         self._faults.add(
@@ -111,22 +116,21 @@ class Writer:
         if self._thread is None:
             self._write()
             return True
-        done = threading.Event()
+        done = Bell()
         self._requests.append(done)
-        self._wake.set()
+        self._wake.ring()
         return not self._thread.is_alive() or done.wait(seconds)
 
     def _run(self) -> None:
         while self._final_status is None:
             self._wake.wait(WRITE_SECONDS)
-            self._wake.clear()
             requests = [self._requests.popleft() for _ in range(len(self._requests))]
             self._pass_began = time.monotonic()
             self._write()
             if requests or self._pass_began - self._last_beat >= liveness.BEAT_SECONDS:
                 self._beat(liveness.RUNNING)
             for request in requests:
-                request.set()
+                request.ring()
             with self._faults.guard("compacting"):
                 self.files.compact()
             self._pass_began = None
@@ -140,7 +144,7 @@ class Writer:
             self.files.compact(everything=True)
         self.files.close()
         for request in self._requests:
-            request.set()
+            request.ring()
 
     def _write(self, *, final: bool = False) -> None:
         with self._faults.guard("encoding rows"):
@@ -155,7 +159,9 @@ class Writer:
         for activity, message, count in self._faults.news(final=final):
             self.event("fault", activity, message=message, count=count)
         try:
-            self.files.write()
+            if self.files.waiting_bytes:
+                self._restore()
+                self.files.write()
         except OSError as error:
             self._disk_failed(error)
         if final and self._rows:
@@ -176,15 +182,20 @@ class Writer:
     def _beat(self, status: str) -> None:
         self._last_beat = time.monotonic()
         try:
-            if self.files.restore():
-                self._faults.add(
-                    "deleted folder",
-                    f"{self.files.worker.session} was deleted while recording, and its rows with "
-                    "it. It has been made again for the rows to come.",
-                )
+            self._restore()
             self.files.beat(status, self.step, self.memory)
         except OSError as error:
             self._disk_failed(error)
+
+    def _restore(self) -> None:
+        # A forked child makes its folder only when it first writes.
+        if self._thread is not None and self.files.restore():
+            self.restorations += 1
+            self._faults.add(
+                "deleted folder",
+                f"{self.files.worker.session} was deleted while recording, and its rows with it. "
+                "It has been made again for the rows to come.",
+            )
 
     def _disk_failed(self, error: OSError) -> None:
         self._faults.add(

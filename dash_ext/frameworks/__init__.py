@@ -1,13 +1,14 @@
 """One adapter for each framework, loaded only once the user has imported that framework."""
 
+import functools
 import importlib
 import sys
 from collections.abc import Iterator
 
 from dash_ext.frameworks.protocol import Framework, Tensor
 
-# In the order in which they are asked about a value.
-_ADAPTERS = {"torch": "pytorch", "numpy": "arrays"}
+# In the order in which they are asked about a value: a Keras model may be a torch module too.
+_ADAPTERS = {"keras": "keras_models", "torch": "pytorch", "jax": "jax_arrays", "numpy": "arrays"}
 
 
 def imported() -> list[str]:
@@ -20,9 +21,14 @@ def imported() -> list[str]:
     ]
 
 
+@functools.cache
+def _adapter(name: str) -> Framework:
+    adapter: Framework = importlib.import_module(f"{__name__}.{_ADAPTERS[name]}").ADAPTER
+    return adapter
+
+
 def loaded() -> Iterator[Framework]:
-    for name in imported():
-        yield importlib.import_module(f"{__name__}.{_ADAPTERS[name]}").ADAPTER
+    return map(_adapter, imported())
 
 
 def as_tensor(value: object) -> Tensor | None:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from dash_ext.frameworks.totals import Totals
 from dash_ext.records.columns import Array
-from dash_ext.records.reports import FrameworkReport, Reading
+from dash_ext.records.reports import Accelerator, FrameworkReport, Reading
 
 
 class UnreadableError(Exception):
@@ -79,6 +79,18 @@ class StepObserver(Protocol):
 
     def stepped(self) -> None: ...
 
+    def partner_stepped(self) -> None:
+        """Another optimizer has stepped, so the latest backward pass was for that one."""
+
+
+class Following(Protocol):
+    """Hooks that tell a `StepObserver` of backward passes and of one optimizer's steps."""
+
+    def add(self, optimizer: object) -> None:
+        """Note an optimizer that the user watches."""
+
+    def stop(self) -> None: ...
+
 
 class Framework:
     """Each method gives None, or nothing, for what is not this framework's."""
@@ -106,8 +118,7 @@ class Framework:
     def optimizer_state(self, optimizer: object) -> list[Tensor] | None:
         return None
 
-    def follow_steps(self, optimizer: object, observer: StepObserver) -> Callable[[], None] | None:
-        """Tell `observer` of backward passes and steps, until the returned function is called."""
+    def follow_steps(self, optimizer: object, observer: StepObserver) -> Following | None:
         return None
 
     def libraries(self) -> dict[str, str]:
@@ -118,9 +129,9 @@ class Framework:
         """Memory by device. Must start no driver and create no context."""
         return []
 
-    def gpu_uuids(self) -> list[str] | None:
-        """The UUID of each GPU in this framework's order, once it has started using them."""
-        return None
+    def accelerators(self) -> list[Accelerator]:
+        """Its devices, in its own order, once the user's code has started them."""
+        return []
 
 
 def allocator_readings(device: str, source: str, **sizes: int | None) -> list[Reading]:

@@ -55,6 +55,12 @@ class Totals:
     def found_at(self, position: int | None) -> "Totals":
         return dataclasses.replace(self, first_nonfinite=position)
 
+    def shifted(self, position: int) -> "Totals":
+        """The totals of a chunk that begins at `position`."""
+        return (
+            self if self.first_nonfinite is None else self.found_at(position + self.first_nonfinite)
+        )
+
     def broadcast(self, stored: tuple[int, ...], shape: tuple[int, ...]) -> "Totals":
         """The totals of values with the shape `stored` once they are repeated to fill `shape`."""
         times = math.prod(shape) // max(1, math.prod(stored))

@@ -16,12 +16,14 @@ from dash_ext.jupyter.outputs import Outputs
 from dash_ext.jupyter.tensor_outputs import TensorOutputs
 from dash_ext.probes.software import process_id
 
+# They outlive `%reload_ext`, as the cells that show them do.
+_outputs = Outputs()
+
 
 class _Extension:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         self._faults = Faults()
-        self._outputs = Outputs()
         self._tensor_outputs = TensorOutputs(shell)
         # The cell that loads us began before we could see it. At start-up there is none.
         running = shell.displayhook.exec_result
@@ -40,7 +42,7 @@ class _Extension:
         self._session_changed()
         for event, hook in self._hooks.items():
             self._shell.events.register(event, hook)
-        self._shell.register_magics(DashMagic(self._shell, self._outputs))
+        self._shell.register_magics(DashMagic(self._shell, _outputs))
         self._tensor_outputs.install()
         atexit.register(self._remove_pointer)
         if (feeds := sys.modules.get("dash_ext.jupyter.feeds")) is not None:
@@ -57,8 +59,7 @@ class _Extension:
         atexit.unregister(self._remove_pointer)
         if (session := api.latest()) is not None:
             session.close()
-        with self._faults.guard("refreshing outputs"):
-            self._outputs.refresh()
+        self._refresh_outputs()
         if (feeds := sys.modules.get("dash_ext.jupyter.feeds")) is not None:
             feeds.pusher.stop()
         self._remove_pointer()
@@ -86,6 +87,12 @@ class _Extension:
             with self._faults.guard("telling the server of the session"):
                 pointer = rendezvous.Pointer(recorder.path, process_id(os.getpid()))
                 rendezvous.write_pointer(self._pointer, pointer)
+        # The new session may be one that has to be shown another way.
+        self._refresh_outputs()
+
+    def _refresh_outputs(self) -> None:
+        with self._faults.guard("refreshing outputs"):
+            _outputs.refresh()
 
     def _cell_began(self, info: Any) -> None:
         self._cell = (getattr(info, "cell_id", None), self._next_count)
@@ -101,8 +108,7 @@ class _Extension:
             # An interrupt can reach the kernel before there is a result.
             error = result and (result.error_before_exec or result.error_in_exec)
             recorder.end_cell(*cell, error)
-        with self._faults.guard("refreshing outputs"):
-            self._outputs.refresh()
+        self._refresh_outputs()
 
 
 def _short(path: Path) -> Path:

@@ -5,7 +5,6 @@ could want, and the controls work on that alone. Views are thin: the code and th
 once, however many views there are.
 """
 
-import functools
 import threading
 import time
 from pathlib import Path
@@ -47,9 +46,15 @@ class _Code(anywidget.AnyWidget):
     treemap = traitlets.Unicode().tag(sync=True)
 
 
-@functools.cache
+_shared_code: _Code | None = None
+
+
 def _code() -> _Code:
-    return _Code(_esm=read_asset("widget.js"), _css=read_asset("dashboard.css"))
+    global _shared_code
+    # `Widget.close_all` closes it too.
+    if _shared_code is None or _shared_code.comm is None:
+        _shared_code = _Code(_esm=read_asset("widget.js"), _css=read_asset("dashboard.css"))
+    return _shared_code
 
 
 class _Feed(anywidget.AnyWidget):
@@ -70,8 +75,9 @@ class _Feed(anywidget.AnyWidget):
         """Send what has changed, in one message, and return its size."""
         with self._lock:
             session = api.latest() if self._path is None else None
-            if session is not None and session.path != self.board.archive.path:
-                self.board = Board(open_archive(session.path))
+            path = self.board.archive.path if session is None else session.path
+            if not self.board.shows(path) and path.exists():
+                self.board = Board(open_archive(path))
             parts = self.board.changes(PARTS, self._have)
             frames = {name: pack({"parts": {name: part}}) for name, part in parts.items()}
             if parts.get("models", {}).get("models") and not _code().treemap:

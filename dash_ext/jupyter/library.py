@@ -22,7 +22,7 @@ class Library:
     def __init__(self, served: Served, connections: Path) -> None:
         self._served = served
         self._connections = connections
-        self._boards: OrderedDict[tuple[object, ...], Board] = OrderedDict()
+        self._boards: OrderedDict[Path, Board] = OrderedDict()
         self._lock = threading.Lock()
         self._roots: set[Path] = set()
         self._searched = -float("inf")
@@ -44,16 +44,16 @@ class Library:
         pointer = self._pointer(kernel) if process else None
         path = self.locate(pointer.session if pointer and pointer.process == process else name)
         if not path.exists():
-            raise FileNotFoundError(f"there is no session or export at {self._served.name(path)}")
-        # An export may be replaced under its name; a session folder only grows.
-        stat = path.stat()
-        key = (path, stat.st_ino, stat.st_mtime_ns)
+            raise FileNotFoundError(
+                f"There is no session or export at {self._served.name(path)}. A session in which "
+                "nothing was recorded is removed when it ends."
+            )
+        board = self._boards.get(path)
+        if board is None or not board.shows(path):
+            board = Board(catalog.open_archive(path))
         with self._lock:
-            board = self._boards.get(key)
-        board = board or Board(catalog.open_archive(path))
-        with self._lock:
-            board = self._boards.setdefault(key, board)
-            self._boards.move_to_end(key)
+            self._boards[path] = board
+            self._boards.move_to_end(path)
             if len(self._boards) > _MAX_BOARDS:
                 self._boards.popitem(last=False)
         return self._served.name(path), board

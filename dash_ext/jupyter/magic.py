@@ -120,7 +120,9 @@ class DashMagic(Magics):
         path = options.path or layout.file_stem(session.name) + ending
         written = session.export(path, format=options.format, overwrite=options.overwrite)
         files = list(written.iterdir()) if written.is_dir() else [written]
-        print(f"Exported to {path} ({format_bytes(sum(file.stat().st_size for file in files))}).")
+        size = format_bytes(sum(file.stat().st_size for file in files))
+        form = ", a folder with an Arrow file for each table" if written.is_dir() else ""
+        print(f"Exported to {path}{form} ({size}).")
 
     def _devices(self, arguments: _Arguments, text: str) -> None:
         print(devices_text(Device.parse(text) if text else None))

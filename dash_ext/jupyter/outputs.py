@@ -69,7 +69,7 @@ class Outputs:
     def _current_board(self) -> Board:
         session = api.shown()
         session.flush()
-        if self._board is None or self._board.archive.path != session.path:
+        if self._board is None or not self._board.shows(session.path):
             self._board = Board(open_archive(session.path))
         return self._board
 

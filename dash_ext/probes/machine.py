@@ -8,7 +8,7 @@ from dash_ext import frameworks
 from dash_ext.probes.cgroup import Cgroup
 from dash_ext.probes.hardware import host_hardware
 from dash_ext.probes.host import HostProbe
-from dash_ext.probes.nvml import Card, Nvml
+from dash_ext.probes.nvml import Answer, Card, Nvml
 from dash_ext.probes.visible import MASK, visible_cards
 from dash_ext.records.device import Device
 from dash_ext.records.reports import Accelerator, Hardware, Reading
@@ -22,9 +22,10 @@ class Machine:
         self._cgroup = Cgroup()
         self.host = HostProbe(self._cgroup)
         self.nvml = Nvml()
-        self._cards: dict[str, Card | None] = {}
+        # What NVML knows of the job's devices, and what the frameworks do.
+        self._cards: dict[str, Card] = {}
+        self._described: dict[str, Accelerator] = {}
         self._matched_by = ""
-        self._allocator_devices: dict[str, None] = {}
 
     def __enter__(self) -> "Machine":
         return self
@@ -45,52 +46,61 @@ class Machine:
 
         Users set the mask, and start their framework, after we have begun.
         """
-        known = (framework.gpu_uuids() for framework in frameworks.loaded())
-        uuids = next((found for found in known if found is not None), None)
+        described: dict[str, Accelerator] = {}
+        for framework in frameworks.loaded():
+            described = {one.device: one for one in framework.accelerators()} | described
+        uuids = {name: one.uuid for name, one in described.items() if name.startswith("gpu")}
         visible = visible_cards(self.nvml.cards, os.environ, uuids)
-        cards = {f"gpu{i}": card for i, card in enumerate(visible.cards) if self._wanted(f"gpu{i}")}
-        changed = (cards, visible.matched_by) != (self._cards, self._matched_by)
-        self._cards, self._matched_by = cards, visible.matched_by
-        return changed
-
-    def _reachable(self) -> list[tuple[str, Card]]:
-        return [(name, card) for name, card in self._cards.items() if card and card.handle]
+        before = (self._cards, self._described, self._matched_by)
+        self._cards = {name: card for name, card in visible.cards.items() if self._wanted(name)}
+        self._described = {name: one for name, one in described.items() if self._wanted(name)}
+        self._matched_by = visible.matched_by
+        return before != (self._cards, self._described, self._matched_by)
 
     def gpu_memory(self) -> list[Reading]:
-        return [reading for name, card in self._reachable() for reading in card.cheap(name)]
+        readings = [reading for name, card in self._cards.items() for reading in card.cheap(name)]
+        return readings + [
+            Reading(name, "memory.total", one.total_memory, "bytes", one.matched_by or "")
+            for name, one in self._described.items()
+            if name not in self._cards and one.total_memory is not None
+        ]
 
     def gpu_activity(self) -> list[Reading]:
         pids = self.host.pids()
-        return [reading for name, card in self._reachable() for reading in card.rest(name, pids)]
+        return [reading for name, card in self._cards.items() for reading in card.rest(name, pids)]
 
     def allocators(self) -> list[Reading]:
-        readings = [
-            r for f in frameworks.loaded() for r in f.allocators() if self._wanted(r.device)
-        ]
-        self._allocator_devices.update(dict.fromkeys(reading.device for reading in readings))
-        return readings
+        """Where two frameworks use one device, the one that holds more of it speaks for it."""
+        chosen: dict[str, tuple[float, list[Reading]]] = {}
+        for framework in frameworks.loaded():
+            readings = framework.allocators()
+            for device in filter(self._wanted, dict.fromkeys(r.device for r in readings)):
+                own = [reading for reading in readings if reading.device == device]
+                held = max(r.value or 0 for r in own if r.name.startswith("allocator."))
+                if device not in chosen or held > chosen[device][0]:
+                    chosen[device] = held, own
+        return [reading for _, own in chosen.values() for reading in own]
 
     def hardware(self) -> Hardware:
-        self.match_cards()
         hardware = host_hardware(self._cgroup)
-        devices = dict.fromkeys([*self._cards, *self._allocator_devices])
-        accelerators = tuple(self._accelerator(name, self._cards.get(name)) for name in devices)
+        accelerators = tuple(map(self._accelerator, self._cards | self._described))
         unknown = {} if accelerators else {"accelerators": self._why_no_gpu()}
         return dataclasses.replace(
             hardware, accelerators=accelerators, unknown=hardware.unknown | unknown
         )
 
-    def _accelerator(self, device: str, card: Card | None) -> Accelerator:
-        fields = ("name", "uuid", "total_memory")
-        if card is None:
-            reason = "only the framework's allocator knows this device"
-            return Accelerator(device, unknown=dict.fromkeys(fields, reason))
-        answers = (card.name, card.uuid, card.memory()["total"] if card.handle else card.name)
-        unknown = {
-            f: answer.reason for f, answer in zip(fields, answers, strict=True) if answer.reason
-        }
-        name, uuid, total = (answer.value for answer in answers)
-        return Accelerator(device, name, uuid, total, self._matched_by, unknown)
+    def _accelerator(self, device: str) -> Accelerator:
+        card, described = self._cards.get(device), self._described.get(device)
+        unsaid = Answer(reason="the framework does not report it")
+        answers = (card.name, card.uuid, card.memory()["total"]) if card else (unsaid,) * 3
+        values, unknown = [], {}
+        for field, answer in zip(("name", "uuid", "total_memory"), answers, strict=True):
+            values.append(getattr(described, field, None) if answer.reason else answer.value)
+            if values[-1] is None and answer.reason:
+                unknown[field] = answer.reason
+        name, uuid, total = values
+        matched_by = described.matched_by if described and not card else self._matched_by
+        return Accelerator(device, name, uuid, total, matched_by, unknown)
 
     def _why_no_gpu(self) -> str:
         if not self.nvml.cards:
@@ -102,5 +112,5 @@ class Machine:
 
 def has_gpu() -> bool:
     with Machine() as machine:
-        machine.allocators()
-        return any(a.device.startswith("gpu") for a in machine.hardware().accelerators)
+        machine.match_cards()
+        return any(one.device.startswith("gpu") for one in machine.hardware().accelerators)

@@ -10,8 +10,9 @@ import pynvml
 
 from dash_ext.records.reports import Reading
 
+NO_DRIVER = "no NVIDIA driver is installed"
 _ERRORS = {
-    pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: "no NVIDIA driver is installed",
+    pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: NO_DRIVER,
     pynvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA driver is installed but not loaded",
     pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "the NVIDIA driver and NVML differ in version",
     pynvml.NVML_ERROR_FUNCTION_NOT_FOUND: "the NVIDIA driver is too old to report it",
@@ -48,6 +49,8 @@ class Card:
 
     def memory(self) -> dict[str, Answer]:
         """`used`, `reserved` (by the driver) and `total`."""
+        if self.handle is None:
+            return dict.fromkeys(("used", "reserved", "total"), self.name)
         memory = ask(pynvml.nvmlDeviceGetMemoryInfo, self.handle, pynvml.nvmlMemory_v2)
         reserved = memory.map(lambda m: m.reserved)
         if memory.reason:
@@ -60,9 +63,15 @@ class Card:
         return [_reading(device, f"memory.{n}", a, "bytes") for n, a in self.memory().items()]
 
     def rest(self, device: str, pids: set[int]) -> list[Reading]:
+        if self.handle is None:
+            return []
         busy = ask(pynvml.nvmlDeviceGetUtilizationRates, self.handle).map(lambda u: u.gpu)
         power = ask(pynvml.nvmlDeviceGetPowerUsage, self.handle).map(lambda milli: milli / 1000)
         heat = ask(pynvml.nvmlDeviceGetTemperature, self.handle, pynvml.NVML_TEMPERATURE_GPU)
+        if heat.reason and hasattr(pynvml, "nvmlDeviceGetTemperatureV"):
+            # The older query is due to be removed from the driver.
+            newer = ask(pynvml.nvmlDeviceGetTemperatureV, self.handle, pynvml.NVML_TEMPERATURE_GPU)
+            heat = heat if newer.reason else newer
         return [
             _reading(device, "memory.job", self._held_by(pids), "bytes"),
             _reading(device, "utilization", busy, "percent"),

@@ -11,39 +11,51 @@ MASK = "CUDA_VISIBLE_DEVICES"
 
 @dataclass(frozen=True)
 class Visible:
-    # In the framework's order; None for a device that NVML does not list.
-    cards: tuple[Card | None, ...]
+    # By the framework's name for each, such as "gpu0".
+    cards: dict[str, Card]
     matched_by: str
 
 
-def _bare(uuid: str) -> str:
-    return uuid.removeprefix("GPU-").removeprefix("MIG-").lower()
+def _bare(uuid: str | None) -> str:
+    return (uuid or "").removeprefix("GPU-").removeprefix("MIG-").lower()
 
 
 def visible_cards(
-    cards: list[Card], environment: Mapping[str, str], framework_uuids: list[str] | None
+    cards: list[Card], environment: Mapping[str, str], framework_uuids: Mapping[str, str | None]
 ) -> Visible:
     everything = [c for card in cards for c in (card, *card.instances) if c.uuid.value]
-    if framework_uuids is not None:
-        by_uuid = {_bare(card.uuid.value): card for card in everything}
-        found = (by_uuid.get(_bare(uuid)) for uuid in framework_uuids)
-        return Visible(tuple(map(_usable, found)), "the framework's UUID")
+    masked = _by_mask(cards, everything, environment)
+    if not framework_uuids or not all(framework_uuids.values()):
+        return masked
+    by_uuid = {_bare(card.uuid.value): card for card in everything}
+    matched = {}
+    for name, uuid in framework_uuids.items():
+        card = by_uuid.get(_bare(uuid))
+        if card is not None:
+            # Some drivers give a partition its card's UUID, and then only the mask tells which.
+            own = [one for one in masked.cards.values() if one in card.instances]
+            matched[name] = own[0] if own else _usable(card)
+    return Visible(matched, "the framework's UUID")
+
+
+def _by_mask(cards: list[Card], everything: list[Card], environment: Mapping[str, str]) -> Visible:
     mask = environment.get(MASK)
     entries = [] if mask is None else [entry.strip() for entry in mask.split(",")]
     if entries and entries[0].startswith(("GPU-", "MIG-")):
-        return Visible(tuple(map(_usable, _by_uuid(entries, everything))), f"the UUID in {MASK}")
-    chosen = cards if mask is None else _by_index(entries, cards)
-    method = "PCI bus order" if mask is None else f"{MASK}, in PCI bus order"
-    # CUDA's own order is fastest first, which is the bus's only among cards of one kind.
-    mixed = len({card.name.value for card in cards}) > 1
-    if mixed and environment.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
-        method += " (assumed: the cards differ, and CUDA puts the fastest first)"
-    return Visible(tuple(map(_usable, chosen)), method)
+        chosen, method = _by_uuid(entries, everything), f"the UUID in {MASK}"
+    else:
+        chosen = cards if mask is None else _by_index(entries, cards)
+        method = "PCI bus order" if mask is None else f"{MASK}, in PCI bus order"
+        # CUDA's own order is fastest first, which is the bus's only among cards of one kind.
+        mixed = len({card.name.value for card in cards}) > 1
+        if mixed and environment.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+            method += " (assumed: the cards differ, and CUDA puts the fastest first)"
+    return Visible({f"gpu{index}": _usable(card) for index, card in enumerate(chosen)}, method)
 
 
-def _usable(card: Card | None) -> Card | None:
+def _usable(card: Card) -> Card:
     """CUDA sees a partitioned card as its first instance."""
-    return card.instances[0] if card and card.instances else card
+    return card.instances[0] if card.instances else card
 
 
 def _by_index(entries: list[str], cards: list[Card]) -> list[Card]:

@@ -23,7 +23,10 @@ _SECRET_KEY = re.compile(
 )
 _NOT_SECRET_PASS = frozenset({"forward", "backward", "single", "first", "second", "low", "high"})
 
-_URL_USER = re.compile(r"(?<=://)(?:[^\s/?#@:]*:[^\s]*|[^\s/?#]*)@(?=[^\s@/]*(?:[/?#\s]|$))")
+# People leave "/" and "@" in passwords unescaped. Only digits before a "/" are a port instead.
+_URL_USER = re.compile(
+    r"(?<=://)(?:[^\s/?#@:]*:(?![0-9]+/)[^\s]{0,1000}|[^\s/?#]*)@(?=[^\s@/]*(?:[/?#\s]|$))"
+)
 _URL_SIGNATURE = re.compile(r"(?i)([?&](?:[\w-]*signature|sig|key|code)=)[^\s&#]+")
 _ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)(?=(=|["']:\s*)("[^"]*"|'[^']*'|[^\s&;,#]+))""")
 _KNOWN_TOKEN = re.compile(

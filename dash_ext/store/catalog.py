@@ -22,6 +22,15 @@ def open_archive(path: Path, *, salvage: bool = False) -> Archive:
     raise FormatError(f"{path.name} is neither a session's folder nor an export")
 
 
+def signature(path: Path) -> tuple[int, int] | None:
+    """Changes when an export is replaced or a folder made again, but not as a session grows."""
+    try:
+        stat = path.stat()
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_mtime_ns
+
+
 def list_sessions(root: Path) -> list[tuple[Path, SessionInfo]]:
     """The sessions directly in `root`, the oldest first."""
     found = []

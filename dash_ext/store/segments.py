@@ -76,5 +76,10 @@ class SegmentWriter:
         self._begin()
         return path
 
+    def restart(self) -> None:
+        """Begin again with the first segment, in a folder that has been emptied."""
+        self.roll()
+        self._number = 0
+
     def _path(self) -> Path:
         return self._worker.segment(self._table, self._number, LIVE)

@@ -53,7 +53,7 @@ class WorkerFiles:
         self.worker.folder.mkdir(parents=True, exist_ok=True)
         self._uncompacted.clear()
         for segment in self._segments.values():
-            segment.roll()
+            segment.restart()
         return True
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ test('steps in no order are sorted with their values', () => {
 });
 
 test('aligning keeps repeated steps, and tells a gap from an absent step', () => {
-  expect(align([line([0, 0, 2], [1, 99, NaN]), line([1, 2], [5, 6])], Number.isFinite)).toEqual([
+  expect(align([line([0, 0, 2], [1, 99, NaN]), line([1, 2], [5, 6])], (y) => y || null)).toEqual([
     [0, 0, 1, 2],
     [1, 99, undefined, null],
     [undefined, undefined, 5, 6],

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 import dash_ext
 from dash_ext.store import metadata
-from tests.support.lab import chart, tab
+from tests.support.lab import Lab, chart, tab
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
@@ -61,6 +61,23 @@ def test_double_click_opens_an_export_and_says_why_other_files_do_not(lab, monke
     # The viewer never loads the file's content, so saving must not write that nothing over it.
     lab.page.evaluate("jupyterapp.shell.currentWidget.context.save().catch(() => null)")
     assert (lab.folder / "run.arrow").read_bytes() == whole
+
+
+def test_awkward_curves_are_drawn_on_both_scales(page):
+    with dash_ext.start() as session:
+        for step in range(26):
+            values = {"flat": 1 + step % 2 * 1e-7, "tiny": 10.0**-step, "huge": 1e12**step}
+            session.log(values | {"gaps": step if step % 2 else np.nan, "zero": 0, "nan": np.nan})
+            session.log({"far": step}, 10**16 + step)
+    page.goto(session.export("run.html").as_uri())
+    view = page.locator(".dx-root")
+    tab(view, "Metrics")
+    for scale in ("Linear", "Log"):
+        view.get_by_role("button", name=scale).click()
+        expect(view.locator("canvas")).to_have_count(7)
+        view.screenshot(path=Lab.screenshot(f"awkward-{scale.lower()}"))
+    expect(chart(view, "gaps")).to_contain_text("13 NaN or Inf")
+    expect(chart(view, "zero")).to_contain_text("values of 0 or less are not drawn")
 
 
 def test_exported_page_needs_no_network_and_keeps_users_text_as_text(page):

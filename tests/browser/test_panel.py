@@ -76,8 +76,9 @@ def test_a_hidden_panel_asks_the_server_for_nothing(lab):
     lab.open(notebook_of(start("hidden"), "%dash panel\n" + ENDLESS))
     lab.run_all()
     grows(lab.panel, "loss")
-    lab.panel.locator(".dx-header").click()
-    lab.command("launcher:create")
+    lab.page.locator(".lm-TabBar", has_text="Training dashboard").locator(
+        ".lm-TabBar-addButton"
+    ).click()
     expect(lab.panel).to_be_hidden()
 
     def status_bar_polls(times):

@@ -49,8 +49,7 @@ def test_quickstart_is_live_everywhere_while_its_cell_runs(lab):
         tab(view, "Overview")
 
     # Away to another of JupyterLab's tabs, and back.
-    lab.cell(0).click()
-    lab.command("launcher:create")
+    lab.page.locator(".lm-TabBar", has_text="train.ipynb").locator(".lm-TabBar-addButton").click()
     expect(lab.notebook).to_have_count(0)
     lab.page.get_by_role("tab", name="train.ipynb").click()
     sees_training(output)

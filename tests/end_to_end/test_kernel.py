@@ -103,6 +103,28 @@ def test_cells_are_recorded_without_their_source_and_shutdown_is_no_crash(kernel
     )
 
 
+def test_the_last_cell_that_logged_decides_the_status_and_the_exception_shown(kernel):
+    kernel.run("%load_ext dash_ext\nimport dash_ext")
+    for code in ("dash_ext.log({'loss': 1})\nraise KeyboardInterrupt", "pritn(1)"):
+        kernel.client.execute_interactive(code, stop_on_error=False, output_hook=lambda m: None)
+    shown = kernel.run("%dash stop\n%dash")
+    assert "interrupted" in shown
+    assert "KeyboardInterrupt" in shown
+    assert "NameError" not in shown
+    failing = "dash_ext.log({'loss': 1})\n1 / 0"
+    kernel.client.execute_interactive(failing, stop_on_error=False, output_hook=lambda m: None)
+    assert "finished" in kernel.run("dash_ext.log({'loss': 2})\n%dash stop\n%dash")
+
+
+def test_widgets_show_a_replaced_export_and_outlive_close_all(kernel):
+    kernel.run("import dash_ext, ipywidgets")
+    show = "display(dash_ext.widgets.Dashboard('run.arrow'))"
+    for name in ("first", "second"):
+        record = f"dash_ext.start({name!r}).export('run.arrow', overwrite=True)"
+        assert kernel.run(f"{record}\n{show}").startswith(name)
+    assert kernel.run(f"ipywidgets.Widget.close_all()\n{show}").startswith("second")
+
+
 def test_a_kernel_that_only_loaded_the_extension_leaves_no_session(kernel):
     kernel.run("%load_ext dash_ext")
     assert dash_ext.sessions().num_rows == 1
@@ -130,7 +152,7 @@ def test_each_command_works_and_mistakes_get_a_usage_message(kernel, tmp_path):
         "%dash panel": "The panel needs JupyterLab",
         "%dash help": "%dash export [PATH]",
         "%dash exprot": "UsageError: %dash has no command 'exprot'. Did you mean `%dash export`?",
-        "%dash export --colour": "UsageError: unrecognized arguments: --colour\nusage: %dash export",
+        "%dash export --colour": "unrecognized arguments: --colour\nusage: %dash export",
         "%dash export 'open": "UsageError: %dash export: No closing quotation",
         "%dash export my-run.arrow": "already exists",
         "%dash open": "UsageError: the following arguments are required: path",

@@ -81,6 +81,21 @@ def test_a_killed_process_leaves_a_readable_session(tmp_path):
     assert (values == range(len(values))).all()
 
 
+def test_a_session_that_only_children_logged_to_is_kept(tmp_path):
+    run_script(
+        tmp_path,
+        """
+        import multiprocessing
+        import dash_ext
+
+        dash_ext.api.current()
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(dash_ext.log, [{"loss": number} for number in range(6)])
+        """,
+    )
+    assert sorted(only_session().metrics()["value"].to_pylist()) == list(range(6))
+
+
 def test_forked_children_double_nothing_and_lose_nothing(tmp_path):
     run_script(
         tmp_path,

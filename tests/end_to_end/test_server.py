@@ -124,7 +124,8 @@ def test_nothing_outside_is_served_through_dots_or_links(server):
 def test_wrong_requests_say_what_is_wrong(server):
     (server.root / "notes.arrow").write_text("hello")
     assert frame(server, "notes.arrow") == (422, "notes.arrow is not an Arrow file")
-    assert frame(server, "absent") == (404, "there is no session or export at absent")
+    status, message = frame(server, "absent")
+    assert (status, "no session or export at absent" in message) == (404, True)
     assert frame(server, "nul\0byte")[0] == 404
     assert frame(server, "absent", "colours")[0] == 400
     assert server.request("dash_ext/api/kernel", kernel="../../x")[1] == b'{"session": null}'

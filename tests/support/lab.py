@@ -92,6 +92,11 @@ class Lab:
         route = f"lab/api/workspaces/{self.name}"
         wait_for(lambda: widget.encode() in self.server.request(route)[1])
 
+    @staticmethod
+    def screenshot(name):
+        """Where to keep a picture of a view, to be looked over."""
+        return REPOSITORY / "test-results" / "screenshots" / f"{name}.png"
+
     def save(self, name="train.ipynb"):
         self.page.evaluate("window.jupyterapp.shell.currentWidget.context.save()")
         return nbformat.read(self.folder / name, as_version=4)

@@ -4,6 +4,7 @@ import gc
 import json
 import math
 import shutil
+import signal
 import threading
 import weakref
 
@@ -111,6 +112,78 @@ def test_with_an_optimizer_logging_before_or_after_its_step_agrees():
     assert steps(session, "after") == [0, 1, 2]
     assert torch.autograd.backward is original
     assert not _global_optimizer_post_hooks
+
+
+def train_steps(model, optimizer, count):
+    for _ in range(count):
+        model(torch.ones(2)).sum().backward()
+        optimizer.step()
+        dash_ext.log({"loss": 1.0})
+
+
+def test_steps_go_on_when_a_model_or_its_optimizer_is_replaced():
+    class Wrapping(torch.optim.SGD):
+        def step(self):
+            return super().step()
+
+    session = dash_ext.start()
+    for _ in range(2):
+        model = nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        session.watch(model, optimizer)
+    train_steps(model, optimizer, 2)
+    # For the same parameters, and never watched.
+    finer = Wrapping(model.parameters(), lr=0.01)
+    train_steps(model, finer, 2)
+    other = nn.Sequential(nn.Linear(2, 1))
+    last = torch.optim.Adam(other.parameters())
+    session.watch(other, last)
+    train_steps(other, last, 2)
+    assert steps(session, "loss") == list(range(6))
+    names = dash_ext.open(session.path).reports()["model_name"].drop_null().to_pylist()
+    assert set(names) == {"Linear", "Sequential"}
+
+
+def test_two_optimizers_that_step_in_turn_count_once():
+    session, pairs = dash_ext.start(), []
+    for model in (nn.Linear(2, 1), nn.Linear(2, 1)):
+        pairs.append((model, torch.optim.SGD(model.parameters(), lr=0.1)))
+        session.watch(*pairs[-1])
+    for _ in range(3):
+        for model, optimizer in pairs:
+            model(torch.ones(2)).sum().backward()
+            optimizer.step()
+            if model is pairs[0][0]:
+                session.log({"first": 1.0})
+        session.log({"after both": 1.0})
+    assert steps(session, "first") == steps(session, "after both") == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "target", ["capture.models.WatchedModels.renew", "capture.writer.Writer.flush"]
+)
+def test_ctrl_c_inside_close_still_ends_the_session(monkeypatch, target):
+    session = dash_ext.start()
+    session.log({"loss": 1.0})
+    with monkeypatch.context() as patch:
+        patch.setattr(f"dash_ext.{target}", lambda *a, **k: signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            session.close()
+    assert dash_ext.open(session.path).status == "finished"
+    assert logged(session) == [("loss", 0, 1)]
+
+
+def test_a_snapshot_that_was_interrupted_is_stored_by_the_next_call(monkeypatch):
+    session = dash_ext.start()
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "dash_ext.records.snapshots.compress", lambda raw: signal.raise_signal(signal.SIGINT)
+        )
+        with pytest.raises(KeyboardInterrupt):
+            session.tensor("x", np.ones(2), full=True)
+    session.tensor("x", np.ones(2), full=True)
+    session.close()
+    assert dash_ext.open(session.path).tensor("x").tolist() == [1, 1]
 
 
 def test_seeded_training_is_bit_identical_and_the_model_is_freed():
@@ -268,6 +341,8 @@ def test_resuming_adds_an_attempt_and_keeps_every_row():
     assert [json.loads(r["details"])["step"] for r in resumes] == [2, 3]
     with pytest.raises(ValueError, match="does not exist"):
         dash_ext.start(resume="never")
+    with pytest.raises(ValueError, match="keeps its name"):
+        dash_ext.start("other", resume="long")
 
 
 def test_a_failing_probe_warns_once_is_counted_and_is_retried(monkeypatch):
@@ -304,15 +379,18 @@ def test_an_unusable_root_falls_back_with_a_warning(tmp_path):
 
 
 def test_recording_goes_on_after_its_folder_is_deleted():
-    session = dash_ext.start()
+    session, model = dash_ext.start(), nn.Linear(1, 1)
+    session.watch(model)
     session.log({"loss": 1})
     session.flush()
     with pytest.warns(dash_ext.RecordingWarning) as caught:  # noqa: PT031
         shutil.rmtree(session.path.rename(session.path.with_name("bin")))
-        session.flush()
         session.log({"loss": 2})
-        assert logged(session) == [("loss", 1, 2)]
+        session.flush()
     assert "was deleted while recording" in str(caught[0].message)
+    assert logged(session) == [("loss", 1, 2)]
+    reports = dash_ext.open(session.path).reports()
+    assert all(True in reports[f"has_{part}"].to_pylist() for part in ("software", "model"))
 
 
 def test_a_wrong_setting_changes_nothing():

@@ -1,12 +1,17 @@
 """The adapter for PyTorch."""
 
-from collections.abc import Callable
-
 import torch
 
-from dash_ext.frameworks.protocol import Framework, Pending, StepObserver, Structure, Tensor
+from dash_ext.frameworks.protocol import (
+    Following,
+    Framework,
+    Pending,
+    StepObserver,
+    Structure,
+    Tensor,
+)
 from dash_ext.frameworks.pytorch import models, runtime, scalars, steps, tensors
-from dash_ext.records.reports import FrameworkReport, Reading
+from dash_ext.records.reports import Accelerator, FrameworkReport, Reading
 
 
 class PyTorch(Framework):
@@ -32,10 +37,8 @@ class PyTorch(Framework):
     def optimizer_state(self, optimizer: object) -> list[Tensor] | None:
         return models.state(optimizer) if isinstance(optimizer, torch.optim.Optimizer) else None
 
-    def follow_steps(self, optimizer: object, observer: StepObserver) -> Callable[[], None] | None:
-        if isinstance(optimizer, torch.optim.Optimizer):
-            return steps.follow(optimizer, observer)
-        return None
+    def follow_steps(self, optimizer: object, observer: StepObserver) -> Following | None:
+        return steps.Follower(observer) if isinstance(optimizer, torch.optim.Optimizer) else None
 
     def libraries(self) -> dict[str, str]:
         return runtime.libraries()
@@ -43,8 +46,8 @@ class PyTorch(Framework):
     def allocators(self) -> list[Reading]:
         return runtime.allocators()
 
-    def gpu_uuids(self) -> list[str] | None:
-        return runtime.gpu_uuids()
+    def accelerators(self) -> list[Accelerator]:
+        return runtime.accelerators()
 
 
 ADAPTER = PyTorch()

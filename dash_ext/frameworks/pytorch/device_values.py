@@ -106,9 +106,7 @@ class DeviceValues:
 def _chunk_totals(chunk: Any, position: int) -> Totals:
     if chunk.device.type == "mps" or chunk.dtype == torch.uint64:
         # One has no float64 and the other no comparisons, so the host does these.
-        totals = HostValues(_to_numpy(chunk)).totals()
-        first = totals.first_nonfinite
-        return totals.found_at(None if first is None else position + first)
+        return HostValues(_to_numpy(chunk)).totals().shifted(position)
     if chunk.is_complex():
         values = torch.where(chunk.isnan(), math.nan, chunk.to(torch.complex128).abs())
     else:

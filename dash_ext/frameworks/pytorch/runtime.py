@@ -5,13 +5,13 @@ workers. So devices are asked about only after the user's own code has initialis
 """
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
 from dash_ext.frameworks.protocol import allocator_readings
-from dash_ext.records.reports import FrameworkReport, Reading
+from dash_ext.records.reports import Accelerator, FrameworkReport, Reading
 
 _SETTINGS: dict[str, Callable[[], object]] = {
     "threads": lambda: torch.get_num_threads(),
@@ -57,22 +57,27 @@ def libraries() -> dict[str, str]:
     return versions
 
 
-def allocators() -> list[Reading]:
-    readings = []
+def _started() -> Iterator[tuple[str, str, Any, int]]:
+    """Each device's name, and the name, module and index by which torch knows it."""
     for kind, name in (("gpu", "cuda"), ("xpu", "xpu")):
         module = getattr(torch, name, None)
-        if module is None or not module.is_initialized():
-            continue
-        for index in range(module.device_count()):
-            stats = module.memory_stats_as_nested_dict(index)
-            allocated = stats.get("allocated_bytes", {}).get("all", {})
-            readings += allocator_readings(
-                f"{kind}{index}",
-                f"torch.{name}",
-                allocated=allocated.get("current"),
-                reserved=stats.get("reserved_bytes", {}).get("all", {}).get("current"),
-                peak=allocated.get("peak"),
-            )
+        if module is not None and module.is_initialized():
+            for index in range(module.device_count()):
+                yield f"{kind}{index}", f"torch.{name}", module, index
+
+
+def allocators() -> list[Reading]:
+    readings = []
+    for device, source, module, index in _started():
+        stats = module.memory_stats_as_nested_dict(index)
+        allocated = stats.get("allocated_bytes", {}).get("all", {})
+        readings += allocator_readings(
+            device,
+            source,
+            allocated=allocated.get("current"),
+            reserved=stats.get("reserved_bytes", {}).get("all", {}).get("current"),
+            peak=allocated.get("peak"),
+        )
     if torch.backends.mps.is_available():
         readings += allocator_readings(
             "mps",
@@ -87,8 +92,12 @@ def allocators() -> list[Reading]:
     return readings
 
 
-def gpu_uuids() -> list[str] | None:
-    if not torch.cuda.is_initialized() or torch.version.hip:
-        return None
-    cards = [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
-    return [str(card.uuid) for card in cards] if all(hasattr(c, "uuid") for c in cards) else None
+def accelerators() -> list[Accelerator]:
+    found = []
+    for device, source, module, index in _started():
+        card = module.get_device_properties(index)
+        uuid = str(card.uuid) if hasattr(card, "uuid") else None
+        found.append(Accelerator(device, card.name, uuid, card.total_memory, source))
+    if torch.backends.mps.is_available():
+        found.append(Accelerator("mps", "Apple GPU", matched_by="torch.mps"))
+    return found

@@ -62,7 +62,7 @@ export function LineChart({ title, lines, count, x, unit, log, children }: Props
         </span>
         {children}
         {zoomed && (
-          <button class="dx-link" onClick={() => plot.current?.resetZoom()}>
+          <button class="dx-link" onClick={() => plot.current?.zoomTo(null)}>
             Reset zoom
           </button>
         )}

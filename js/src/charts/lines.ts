@@ -33,7 +33,7 @@ export function passes(line: Line): Line[] {
 export type Column = (number | null | undefined)[];
 
 /** Unlike `uPlot.join`, this keeps every one of several points with the same x. */
-export function align(lines: Line[], drawable: (y: number) => boolean): [number[], ...Column[]] {
+export function align(lines: Line[], place: (y: number) => number | null): [number[], ...Column[]] {
   const xs: number[] = [];
   const columns: Column[] = lines.map(() => []);
   const next = lines.map(() => 0);
@@ -46,7 +46,7 @@ export function align(lines: Line[], drawable: (y: number) => boolean): [number[
     xs.push(x);
     lines.forEach((line, n) => {
       const y = line.x[next[n]] === x ? line.y[next[n]++] : undefined;
-      columns[n].push(y === undefined || drawable(y) ? y : null);
+      columns[n].push(y === undefined ? y : place(y));
     });
   }
 }

@@ -1,14 +1,12 @@
 import uPlot from 'uplot';
 
-import { formatBytes, formatClock, formatInteger, formatNumber, formatTicks } from '../format';
+import { formatClock, formatInteger } from '../format';
 import { ALERT, onThemeChange } from './colours';
 import { align, type Line } from './lines';
+import { type Scale, type ScaleOptions, verticalScale } from './scales';
 
-export interface Axes {
+export interface Axes extends ScaleOptions {
   x: 'step' | 'time';
-  /** "bytes", another resource's unit, or none for a metric. */
-  unit?: string;
-  log?: boolean;
 }
 
 const GRID = { stroke: 'rgba(128, 128, 128, 0.16)', width: 1 };
@@ -16,17 +14,19 @@ const WHOLE_STEPS = [...Array(16).keys()].flatMap((p) => [1, 2, 5].map((n) => n 
 const CLOCK_STEPS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30].concat(
   [1, 2, 5, 10, 15, 30, 60, 120, 360, 720, 1440, 2880, 10080, 43200].map((minutes) => minutes * 60),
 );
-const BYTE_STEPS = [...Array(56).keys()].map((power) => 2 ** power);
+const PIXELS_PER_TICK = 28;
 
 /** One uPlot chart that keeps the user's zoom through every update. */
 export class Plot {
   private chart?: uPlot;
   private layout = '';
   private lines: Line[] = [];
-  private zoom: { min: number; max: number } | null = null;
+  private axes: Axes = { x: 'step' };
+  private ticks: Scale['ticks'] = [];
+  private zoom: [number, number] | null = null;
+  private range: [number, number] = [0, 1];
   private readonly resizer = new ResizeObserver(() => this.chart?.setSize(this.size()));
   private readonly stopTheme = onThemeChange(() => this.chart?.redraw(false, true));
-  private axis?: Axes['x'];
 
   constructor(
     private readonly element: HTMLElement,
@@ -37,25 +37,37 @@ export class Plot {
   }
 
   update(lines: Line[], axes: Axes): void {
-    if (axes.x !== this.axis) this.setZoom(null);
-    this.axis = axes.x;
-    this.lines = lines;
-    // uPlot's own arithmetic overflows near the ends of a double.
-    const data = align(lines, (y) => Math.abs(y) < 1e300 && (!axes.log || y > 1e-300));
+    const zoom = axes.x === this.axes.x ? this.zoom : null;
+    [this.lines, this.axes] = [lines, axes];
+    this.zoomTo(zoom);
+  }
+
+  zoomTo(zoom: Plot['zoom']): void {
+    this.zoom = zoom;
+    this.onZoom(zoom !== null);
+    const { lines, axes } = this;
+    const [from, to] = zoom ?? [
+      Math.min(...lines.map(({ x }) => x[0])),
+      Math.max(...lines.map(({ x }) => x[x.length - 1])),
+    ];
+    this.range = [from, Math.max(to, from + 1, from + Math.abs(from) * 1e-12)];
+    const inside = lines.flatMap(({ x, y }) =>
+      Array.from(y).filter((_, i) => x[i] >= from && x[i] <= to),
+    );
+    const scale = verticalScale(inside, Math.floor(this.size().height / PIXELS_PER_TICK), axes);
+    this.ticks = scale.ticks;
+    const data = align(lines, (y) => scale.place(y));
+
     const layout = JSON.stringify([axes, lines.map((line) => [line.colour, line.faint])]);
     if (this.chart && layout === this.layout) {
       this.chart.setData(data);
+      this.chart.redraw(false, true);
       return;
     }
     this.layout = layout;
     this.chart?.destroy();
-    this.chart = new uPlot(this.options(axes), data, this.element);
-    this.chart.over.addEventListener('dblclick', () => this.resetZoom());
-  }
-
-  resetZoom(): void {
-    this.setZoom(null);
-    this.chart?.setData(this.chart.data);
+    this.chart = new uPlot(this.options(), data, this.element);
+    this.chart.over.addEventListener('dblclick', () => this.zoomTo(null));
   }
 
   destroy(): void {
@@ -64,52 +76,39 @@ export class Plot {
     this.chart?.destroy();
   }
 
-  private setZoom(zoom: Plot['zoom']): void {
-    this.zoom = zoom;
-    this.onZoom(zoom !== null);
-  }
-
   private size(): { width: number; height: number } {
     return { width: Math.max(120, this.element.clientWidth), height: this.element.clientHeight };
   }
 
-  private options(axes: Axes): uPlot.Options {
+  private options(): uPlot.Options {
+    const { axes } = this;
     const style = getComputedStyle(this.element);
     const axis = {
       stroke: () => style.color,
       font: `11px ${style.fontFamily}`,
       ticks: { show: false },
     };
-    const fromZero: uPlot.Range.Function = (_, __, max) => [0, (max || 1) * 1.12];
     return {
       ...this.size(),
       padding: [8, 16, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { setScale: false }, bind: { dblclick: () => null } },
-      scales: {
-        x: { time: false, range: (_, min, max) => this.xRange(min, max) },
-        y: axes.log ? { distr: 3 } : axes.unit ? { range: fromZero } : {},
-      },
+      scales: { x: { time: false, range: () => this.range }, y: { range: () => [0, 1] } },
       axes: [
         {
           ...axis,
           size: 24,
-          space: 64,
+          space: (_, __, ___, max) => 34 + 6 * formatInteger(max).length,
           grid: { show: false },
           incrs: axes.x === 'time' ? CLOCK_STEPS : WHOLE_STEPS,
           values: (_, ticks) => ticks.map(axes.x === 'time' ? formatClock : formatInteger),
         },
         {
           ...axis,
-          space: 28,
           grid: GRID,
-          size: (_, labels) => 14 + 6.2 * Math.max(5, ...(labels ?? []).map((l) => l?.length ?? 0)),
-          ...(axes.unit === 'bytes' && { incrs: BYTE_STEPS }),
-          values: (_, ticks: (number | null)[]) => {
-            if (axes.log) return ticks.map((tick) => (tick === null ? '' : formatNumber(tick)));
-            const known = ticks as number[];
-            return axes.unit === 'bytes' ? known.map(formatBytes) : formatTicks(known);
-          },
+          size: () => 12 + 6.6 * Math.max(4, ...this.ticks.map(({ label }) => label.length)),
+          splits: () => this.ticks.map(({ at }) => at),
+          values: () => this.ticks.map(({ label }) => label),
         },
       ],
       series: [
@@ -118,7 +117,7 @@ export class Plot {
           stroke: line.faint ? `${line.colour}50` : line.colour,
           fill: axes.unit === 'bytes' ? `${line.colour}1c` : undefined,
           width: 1.5,
-          points: { size: 4, width: 1, space: 14, fill: line.colour },
+          points: { size: 4, width: 1, space: 14, fill: line.colour, filter: pointsToMark },
         })),
       ],
       hooks: {
@@ -134,21 +133,10 @@ export class Plot {
     };
   }
 
-  private xRange(min: number, max: number): uPlot.Range.MinMax {
-    if (this.zoom) return [this.zoom.min, this.zoom.max];
-    const xs = this.chart?.data[0];
-    if (xs?.length) [min, max] = [xs[0], xs[xs.length - 1]];
-    return [min, Math.max(max, min + 1)];
-  }
-
   private zoomToSelection(chart: uPlot): void {
     const { left, width } = chart.select;
-    if (width > 4) {
-      const zoom = { min: chart.posToVal(left, 'x'), max: chart.posToVal(left + width, 'x') };
-      this.setZoom(zoom);
-      chart.setScale('x', zoom);
-    }
     chart.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+    if (width > 4) this.zoomTo([chart.posToVal(left, 'x'), chart.posToVal(left + width, 'x')]);
   }
 
   /** A curve that turns to NaN must not simply end. */
@@ -165,4 +153,13 @@ export class Plot {
       }
     }
   }
+}
+
+/** All points of a sparse curve; of a dense one, those between gaps, which no line would show. */
+function pointsToMark(chart: uPlot, series: number, sparse: boolean): number[] | null {
+  if (sparse) return null;
+  const heights = chart.data[series];
+  const own = [...heights.keys()].filter((i) => heights[i] !== undefined);
+  const drawn = (n: number) => typeof heights[own[n]] === 'number';
+  return own.filter((_, n) => drawn(n) && !drawn(n - 1) && !drawn(n + 1));
 }

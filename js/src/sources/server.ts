@@ -10,6 +10,9 @@ export type Ask = (
   signal?: AbortSignal,
 ) => Promise<Response>;
 
+/** The server answered, and what was asked for is not there or cannot be shown. */
+export class Refusal extends Error {}
+
 export interface Target {
   path: string;
   /** With these the server answers for that kernel's current session, while it has one. */
@@ -62,6 +65,8 @@ export class ServerSource implements Source {
     } catch (error) {
       if (signal?.aborted) return;
       this.error = (error as Error).message;
+      // Old data is worth showing while the server is away, but not once the recording is.
+      if (error instanceof Refusal) this.parts = {};
     }
     for (const listener of this.listeners.keys()) listener();
   }

@@ -3,7 +3,7 @@
 import { URLExt } from '@jupyterlab/coreutils';
 import { ServerConnection } from '@jupyterlab/services';
 
-import type { Ask } from '../../sources/server';
+import { type Ask, Refusal } from '../../sources/server';
 
 export interface Connection {
   ask: Ask;
@@ -25,7 +25,7 @@ export function connect(settings: ServerConnection.ISettings): Connection {
       const body = (await response.json().catch(() => ({}))) as { message?: string };
       const fallback =
         response.status === 404 ? NOT_ENABLED : `The server answered ${response.status}.`;
-      throw new Error(body.message ?? fallback);
+      throw new (response.status < 500 ? Refusal : Error)(body.message ?? fallback);
     },
   };
 }

@@ -55,7 +55,9 @@ export function Panel({ connection, notebooks, chosen, onChoose }: Props): JSX.E
   }, [connection, active, visible]);
 
   const newest = active?.notebook ? null : listing?.sessions.at(0)?.path;
-  const shown = chosen ?? listing?.current ?? newest ?? null;
+  // A session that was picked may have been deleted since.
+  const picked = listing?.sessions.some(({ path }) => path === chosen) ? chosen : null;
+  const shown = picked ?? listing?.current ?? newest ?? null;
   const source = useMemo(
     () => (shown === null ? null : new ServerSource(connection.ask, { path: shown })),
     [connection, shown],
@@ -68,7 +70,7 @@ export function Panel({ connection, notebooks, chosen, onChoose }: Props): JSX.E
           <SessionList
             sessions={listing.sessions}
             shown={shown}
-            following={chosen === null}
+            following={picked === null}
             onChoose={onChoose}
           />
         )}

@@ -1,0 +1,44 @@
+"""A preview of 100M float32 with one NaN, beside lovely-tensors."""
+
+import math
+import re
+from pathlib import Path
+
+import torch
+from lovely_tensors import lovely
+
+import dash_ext
+from benchmarks.timing import interleaved, verdict
+
+PLANTED = (7_654, 3_210)
+
+
+def extra_megabytes(work):
+    """How far the resident size rises during `work`. Linux keeps that mark, and can reset it."""
+
+    def read(field):
+        return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+    Path("/proc/self/clear_refs").write_text("5")
+    before = read("VmRSS")
+    work()
+    return (read("VmHWM") - before) / 1e6
+
+
+def main():
+    x = torch.randn(10_000, 10_000, generator=torch.Generator().manual_seed(0))
+    x[PLANTED] = math.nan
+    contenders = {"ours": lambda: str(dash_ext.preview(x)), "theirs": lambda: str(lovely(x))}
+    # First, so that memory which an earlier run has freed cannot be used again unseen.
+    ours, theirs = map(extra_megabytes, contenders.values())
+    seconds = interleaved(3, **contenders)
+    ratio = seconds["theirs"] / seconds["ours"]
+    found = dash_ext.preview(x)
+    print(f"  dash_ext        {seconds['ours']:6.3f} s  {ours:6.0f} MB extra")
+    print(f"  lovely-tensors  {seconds['theirs']:6.3f} s  {theirs:6.0f} MB extra")
+    print(f"  {ratio:.0f} times faster (25: {verdict(ratio >= 25)})")
+    print(f"  within 32 MB: {verdict(ours <= 32)}")
+    print(f"  finds the NaN: {verdict((found.nan, found.first_nonfinite) == (1, PLANTED))}")
+
+
+main()
