@@ -36,7 +36,7 @@ test-js: setup
 	npm --prefix js test
 
 test-python: setup browser
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 # Takes the torch that is installed, which has to be a CUDA build.
 test-gpu: setup

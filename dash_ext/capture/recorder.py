@@ -73,6 +73,8 @@ class Recorder:
         if self.closed:
             raise self._closed_error()
         self._metrics.add(values, step)
+        if self.writer.asleep:
+            self.writer.rouse()
         if time.monotonic() >= self._next_upkeep:
             self._upkeep()
         if len(self._metrics.calls) >= BACKLOG_CALLS:

@@ -10,11 +10,11 @@ from dash_ext.capture import settings
 from dash_ext.capture.bell import Bell
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.origin import Origin
+from dash_ext.capture.readings import readings_batch
 from dash_ext.capture.writer import Writer
 from dash_ext.probes import software
 from dash_ext.probes.machine import Machine
 from dash_ext.records.reports import FrameworkReport, Reading, Report
-from dash_ext.records.structs import to_row
 from dash_ext.records.tables import report_row
 from dash_ext.store.liveness import now
 
@@ -137,18 +137,20 @@ class Sampler:
                     self._latest = {k: r for k, r in self._latest.items() if r.device == "cpu"}
                     self._due.pop("reports", None)
         at = now()
+        news: list[Reading] = []
         for activity, probe in probes.items():
             with self._faults.guard(activity):
-                for reading in probe():
-                    self._record(reading, at)
+                news += filter(self._is_news, probe())
+        if news:
+            self._writer.add_batch("resources", readings_batch(news, at, self._writer.step))
         self._writer.memory = memory_in_use(self._latest)
 
-    def _record(self, reading: Reading, at: int) -> None:
+    def _is_news(self, reading: Reading) -> bool:
         key = (reading.device, reading.name)
         steady = reading.value is None or reading.name in _CONSTANTS
-        if not (steady and self._latest.get(key) == reading):
-            self._writer.add("resources", to_row(reading) | {"time": at})
+        repeated = steady and self._latest.get(key) == reading
         self._latest[key] = reading
+        return not repeated
 
     def _report(self, machine: Machine) -> None:
         if self._is_due("git", _GIT_SECONDS):

@@ -41,9 +41,12 @@ class Writer:
         self.memory: list[dict[str, object]] = []
         # How often the folder had to be made again, after which everything is reported anew.
         self.restorations = 0
+        # Whoever queues something while this is set has to call `rouse`.
+        self.asleep = False
+        self._rows_before = 0
         self._metrics = metrics
         self._faults = faults
-        self._rows: deque[tuple[str, Row]] = deque()
+        self._rows: deque[tuple[str, Row | pa.RecordBatch]] = deque()
         self._requests: deque[Bell] = deque()
         self._wake = Bell()
         self._thread: threading.Thread | None = None
@@ -62,11 +65,32 @@ class Writer:
 
     def add(self, table: str, row: Row) -> None:
         """Queue a row. `time` and `step` default to now and to the highest step so far."""
+        self._queue(table, {"time": liveness.now(), "step": self.step} | row, 1)
+
+    def add_batch(self, table: str, batch: pa.RecordBatch) -> None:
+        self._queue(table, batch, len(batch))
+
+    def _queue(self, table: str, rows: Row | pa.RecordBatch, count: int) -> None:
         if len(self._rows) * _ROW_BYTES > settings.current().buffer_bytes and self._stalled():
-            self._drop(1)
+            self._drop(count)
         else:
-            header = {"time": liveness.now(), "step": self.step}
-            self._rows.append((table, header | row))
+            self._rows.append((table, rows))
+            if self.asleep:
+                self.rouse()
+
+    def rouse(self) -> None:
+        self.asleep = False
+        self._wake.ring()
+
+    def _rest(self) -> None:
+        """With nothing being logged, waking ten times a second would be our main cost."""
+        if self._metrics.rows == self._rows_before:
+            # Set before looking, so that a call in between either is seen or sees this.
+            self.asleep = True
+        self._rows_before = self._metrics.rows
+        waiting = self._metrics.calls or self._rows or self.files.waiting_bytes
+        self._wake.wait(liveness.BEAT_SECONDS if self.asleep and not waiting else WRITE_SECONDS)
+        self.asleep = False
 
     def event(self, kind: str, name: str, **details: Any) -> None:
         self.add("events", {"kind": kind, "name": name, "details": json.dumps(details)})
@@ -123,7 +147,7 @@ class Writer:
 
     def _run(self) -> None:
         while self._final_status is None:
-            self._wake.wait(WRITE_SECONDS)
+            self._rest()
             requests = [self._requests.popleft() for _ in range(len(self._requests))]
             self._pass_began = time.monotonic()
             self._write()
@@ -152,7 +176,10 @@ class Writer:
                 self._append("metrics", batch)
         grouped: dict[str, list[Row]] = {}
         for table, row in (self._rows.popleft() for _ in range(len(self._rows))):
-            grouped.setdefault(table, []).append(row)
+            if isinstance(row, dict):
+                grouped.setdefault(table, []).append(row)
+            else:
+                self._append(table, row)
         for table, rows in grouped.items():
             with self._faults.guard("encoding rows"):
                 self._append(table, columns.build_batch(rows, tables.STORED[table]))

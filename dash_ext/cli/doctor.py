@@ -9,7 +9,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from jupyter_core.paths import jupyter_config_path, jupyter_path
+from jupyter_core.paths import (
+    ENV_CONFIG_PATH,
+    jupyter_config_dir,
+    jupyter_config_path,
+    jupyter_path,
+)
 from jupyter_server.extension.config import ExtensionConfigManager
 from jupyterlab_server.config import get_static_page_config
 
@@ -142,13 +147,19 @@ def _front_end() -> Check:
 
 def _server_extension() -> Check:
     name = "Server extension"
-    manager = ExtensionConfigManager(read_config_path=jupyter_config_path())
-    enabled = manager.get_jpserver_extensions().get("dash_ext")
-    if enabled:
-        return Check(name, OK, "enabled; a server started before the install needs a restart")
-    detail = "not enabled" if enabled is None else "disabled"
-    remedy = "Run `jupyter server extension enable --user dash_ext`, and restart Jupyter."
-    return Check(name, PROBLEM, f"{detail}, so the panel has no data", remedy)
+    # The first folder that mentions it decides, and Jupyter's command can change only that one.
+    for folder in jupyter_config_path():
+        manager = ExtensionConfigManager(read_config_path=[folder])
+        enabled = manager.get_jpserver_extensions().get("dash_ext")
+        if enabled:
+            return Check(name, OK, "enabled; a server started before the install needs a restart")
+        if enabled is not None:
+            levels = {jupyter_config_dir(): "--user", ENV_CONFIG_PATH[0]: "--sys-prefix"}
+            command = f"jupyter server extension enable {levels.get(folder, '--system')} dash_ext"
+            return Check(
+                name, PROBLEM, f"disabled in {folder}", f"Run `{command}`, and restart Jupyter."
+            )
+    return Check(name, PROBLEM, "not installed, so the panel has no data", _REINSTALL)
 
 
 def _lab_extension(name: str, package: str, install: str, version: str | None = None) -> Check:
@@ -161,7 +172,12 @@ def _lab_extension(name: str, package: str, install: str, version: str | None = 
         return Check(
             name, PROBLEM, f"version {installed} in {found.parent}, not {version}", install
         )
-    if get_static_page_config(level="all").get("disabledExtensions", {}).get(package):
-        remedy = f"Run `jupyter labextension enable {package}`, and reload the page."
-        return Check(name, PROBLEM, "disabled", remedy)
+
+    def disabled(level: str) -> bool:
+        return bool(get_static_page_config(level=level).get("disabledExtensions", {}).get(package))
+
+    if disabled("all"):
+        level = next(filter(disabled, ("user", "sys_prefix")), "system")
+        command = f"jupyter labextension enable --level={level} {package}"
+        return Check(name, PROBLEM, "disabled", f"Run `{command}`, and reload the page.")
     return Check(name, OK, f"{installed}, enabled")

@@ -12,10 +12,14 @@ import numpy as np
 from dash_ext.frameworks.totals import Index, Totals, chunks, safe_scale
 from dash_ext.records.columns import Array
 
-# A chunk and its float64 copy stay in a core's own cache.
-_CHUNK = 1 << 16
+# A chunk and its float64 copy stay in cache, and yet threads seldom wait for the interpreter.
+_CHUNK = 1 << 18
+# Short enough that a float32 sum stays accurate, and that BLAS starts no threads of its own.
+_ROW = 1 << 9
+# Fewer values than this are always summed in float64, which then costs nothing to speak of.
+_NARROW_FROM = 1 << 17
 # The chunks of one task. Fixed, so that results do not depend on the number of threads.
-_TASK = 32
+_TASK = 8
 # Below this, starting threads costs more than they save.
 PARALLEL_FROM = 1 << 22
 # Memory bandwidth runs out before cores do.
@@ -120,13 +124,29 @@ def _finite_totals(values: Array, low: Any, high: Any, scratch: Array) -> Totals
     zeros = int(np.count_nonzero(values == 0)) if low <= 0 <= high else 0
     if low == high:
         return Totals(count, low, high, float(low), 0.0, zeros)
+    if values.dtype == np.float32 and count >= _NARROW_FROM and 1e-15 < max(-low, high) < 1e15:
+        # Widening is most of the work, and short rows summed as they are keep seven digits.
+        mean, variance = _moments(values)
+        if variance >= mean * mean:
+            return Totals(count, low, high, mean, variance**0.5, zeros)
     wide = scratch[:count]
     np.copyto(wide, values, casting="unsafe")
     scale = safe_scale(low, high)
     if scale != 1:
         wide /= scale
-    mean = float(wide.sum()) / count
-    wide -= mean
-    # Not `dot`: BLAS would start threads of its own under ours.
-    std = (float(np.einsum("i,i", wide, wide)) / count) ** 0.5
-    return Totals(count, low, high, mean * scale, std * scale, zeros)
+    mean, variance = _moments(wide)
+    if variance < mean * mean:
+        # The variance is a difference in which digits have cancelled, so centre and sum again.
+        wide -= mean
+        variance = max(0, _moments(wide)[1])
+    return Totals(count, low, high, mean * scale, variance**0.5 * scale, zeros)
+
+
+def _moments(values: Array) -> tuple[float, float]:
+    """Mean and variance in one pass. Rows are summed in their own dtype, and then in float64."""
+    whole = len(values) - len(values) % _ROW
+    rows, rest = values[:whole].reshape(-1, 1, _ROW), values[whole:].astype(float)
+    total = (rows @ np.ones((_ROW, 1), values.dtype)).sum(dtype=float) + rest.sum()
+    squares = (rows @ rows.swapaxes(1, 2)).sum(dtype=float) + rest @ rest
+    mean = float(total) / len(values)
+    return mean, float(squares) / len(values) - mean * mean

@@ -3,7 +3,7 @@
 import functools
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -57,23 +57,24 @@ class Jax(Framework):
         """Registered pytree nodes. The built-in containers are left alone, to keep their order."""
         if isinstance(value, dict | list | tuple) or value is None:
             return None
-        children, tree = jax.tree_util.tree_flatten_with_path(value, lambda v: v is not value)
+        children = jax.tree_util.tree_flatten_with_path(value, lambda v: v is not value)[0]
         if len(children) == 1 and children[0][1] is value:
             return None
-        return [(_key_name(path[0]), child) for path, child in children if tree.num_leaves]
+        return [(_key_name(path[0]), child) for path, child in children]
 
     def scalar(self, value: object) -> float | Pending | None:
         if isinstance(value, jax.core.Tracer):
             raise TypeError("a traced value has no number yet: log it outside jit and grad")
-        if not isinstance(value, jax.Array) or value.size != 1:
+        array: Any = value if isinstance(value, jax.Array) else None
+        if array is None or array.size != 1:
             return None
-        if not jnp.issubdtype(value.dtype, jnp.number) and value.dtype != bool:
+        if not jnp.issubdtype(array.dtype, jnp.number) and array.dtype != bool:
             return None
-        if jnp.issubdtype(value.dtype, jnp.complexfloating):
+        if jnp.issubdtype(array.dtype, jnp.complexfloating):
             return None
         # A copy, because the user's next step may donate the buffer.
-        ready = value.is_ready() and all(d.platform == "cpu" for d in value.devices())
-        return float(value.item()) if ready else _Later(jnp.copy(value))
+        ready = array.is_ready() and all(d.platform == "cpu" for d in array.devices())
+        return float(array.item()) if ready else _Later(jnp.copy(array))
 
     def structure(self, model: object) -> Structure | None:
         nnx, linen = (sys.modules.get(f"flax.{name}") for name in ("nnx", "linen"))
@@ -85,7 +86,7 @@ class Jax(Framework):
                     "a Linen module holds no parameters: pass its variables, or "
                     "module.bind(variables)"
                 )
-            return self._collections(type(model).__name__, model.variables)  # type: ignore[attr-defined]
+            return self._collections(type(model).__name__, model.variables)
         if isinstance(model, Mapping) and isinstance(model.get("params"), Mapping):
             return self._collections(type(model).__name__, model)
         if hasattr(model, "opt_state") and hasattr(model, "params"):
@@ -136,7 +137,9 @@ def _key_name(key: Any) -> str:
 
 
 def _nnx_structure(nnx: Any, model: Any) -> Structure:
-    parameters, buffers, scopes, layers = [], [], {}, set()
+    parameters: list[tuple[str, Tensor]] = []
+    buffers: list[tuple[str, Tensor]] = []
+    scopes, layers = {}, set()
 
     def visit(node: Any, path: tuple[str, ...], inside: frozenset[int]) -> None:
         name = ".".join(path)
@@ -151,7 +154,7 @@ def _nnx_structure(nnx: Any, model: Any) -> Structure:
             return
         if isinstance(node, Mapping):
             children = dict(node.items())
-        elif isinstance(node, (list, tuple, getattr(nnx, "List", list))):
+        elif isinstance(node, Sequence) and not isinstance(node, str):
             children = dict(enumerate(node))
         elif isinstance(node, nnx.Module):
             children = vars(node)
@@ -171,7 +174,7 @@ def describe(array: Any) -> Tensor:
     shape = tuple(array.shape)
     count = local = math.prod(shape)
     concrete = isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer)
-    device, copies = "meta", 1
+    device, stored = "meta", count
     if concrete:
         sharding = array.sharding
         device = str(
@@ -180,7 +183,7 @@ def describe(array: Any) -> Tensor:
         shards = sharding.addressable_devices_indices_map(shape).values()
         each = math.prod(sharding.shard_shape(shape))
         distinct = len(set(map(str, shards)))
-        local, copies = each * distinct, len(shards) / distinct
+        local, stored = each * distinct, each * len(shards)
     bits = (
         4 if "4" in str(array.dtype)[:6] and array.dtype.itemsize == 1 else array.dtype.itemsize * 8
     )
@@ -190,7 +193,7 @@ def describe(array: Any) -> Tensor:
         device=device,
         count=count,
         local_count=local,
-        bytes=math.ceil(local * copies * bits / 8),
+        bytes=math.ceil(stored * bits / 8),
         identity=id(array),
         values=lambda: _values(array, concrete),
     )
@@ -259,7 +262,7 @@ def _reduce(chunk: Any) -> tuple[Any, ...]:
     finite = jnp.isfinite(x)
     low, high = jnp.where(finite, x, jnp.inf).min(), jnp.where(finite, x, -jnp.inf).max()
     exponent = jnp.frexp(jnp.maximum(abs(low), abs(high)))[1]
-    scale = jnp.ldexp(jnp.ones((), x.dtype), jnp.clip(exponent - 2, jnp.finfo(x.dtype).minexp))
+    scale = jnp.ldexp(jnp.ones((), x.dtype), jnp.clip(exponent - 2, np.finfo(x.dtype).minexp))
     count, scaled = finite.sum(), jnp.where(finite, x / scale, 0)
     rough = scaled.sum() / count
     gaps = jnp.where(finite, scaled - rough, 0)

@@ -9,6 +9,7 @@ from typing import Any
 
 from dash_ext import api
 from dash_ext.capture.faults import Faults
+from dash_ext.capture.models import Cell
 from dash_ext.capture.recorder import Recorder
 from dash_ext.jupyter import client, rendezvous
 from dash_ext.jupyter.magic import DashMagic
@@ -27,7 +28,7 @@ class _Extension:
         self._tensor_outputs = TensorOutputs(shell)
         # The cell that loads us began before we could see it. At start-up there is none.
         running = shell.displayhook.exec_result
-        self._cell = running and (client.running_cell_id(), running.execution_count)
+        self._cell: Cell | None = running and (client.running_cell_id(), running.execution_count)
         # Noted between cells: IPython's versions differ in when they count up during one.
         self._next_count = shell.execution_count
         # The recorder that has been told of the running cell.
@@ -47,7 +48,7 @@ class _Extension:
         atexit.register(self._remove_pointer)
         if (feeds := sys.modules.get("dash_ext.jupyter.feeds")) is not None:
             feeds.pusher.start()
-        print(f"dash_ext is recording to {_short(session.path)}; %dash shows the dashboard.")
+        print(f"dash_ext is recording to {_short(session.path.parent)}/; %dash shows it.")
 
     def remove(self) -> None:
         for event, hook in self._hooks.items():

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 import time
 from collections.abc import Iterator
 
@@ -12,14 +13,24 @@ from dash_ext.records.reports import Reading
 
 # The share of one core that each of the two dear readings may take: listing the children, and
 # walking their page tables.
-_DEAR_SHARE = 0.002
+_DEAR_SHARE = 0.001
 # Unused time is saved up to this many seconds, so that new children are measured promptly.
-_SAVED_SECONDS = 0.25
+_SAVED_SECONDS = 0.1
 _DEAR_INTERVAL = 2.0
 
 
 def _reading(name: str, value: float | None, unit: str, source: str, reason: str = "") -> Reading:
     return Reading("cpu", name, value, unit, source, reason if value is None else None)
+
+
+def _may_have_children() -> bool:
+    """Asks the kernel without reaping anything, which spares a look at every process."""
+    if hasattr(os, "waitid"):
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+    return True
 
 
 class _Allowance:
@@ -82,7 +93,9 @@ class HostProbe:
         ]
 
     def _job_memory(self) -> Reading:
-        if self._listing.due(urgent=False):
+        if not _may_have_children():
+            self._children = []
+        elif self._listing.due(urgent=not self._children):
             with self._listing.spending():
                 self._children = self._process.children(recursive=True)
         resident = self._process.memory_info().rss

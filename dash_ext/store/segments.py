@@ -31,6 +31,7 @@ class SegmentWriter:
         self._sample = columns.build_batch([], schema)
         self._number = 0
         self._waiting: list[pa.RecordBatch] = []
+        self._waiting_size = 0
         self._begin()
 
     def _begin(self) -> None:
@@ -41,7 +42,7 @@ class SegmentWriter:
 
     @property
     def waiting_bytes(self) -> int:
-        return sum(batch.nbytes for batch in self._waiting) + len(self._unwritten)
+        return self._waiting_size + len(self._unwritten)
 
     @property
     def full(self) -> bool:
@@ -49,6 +50,7 @@ class SegmentWriter:
 
     def append(self, batch: pa.RecordBatch) -> None:
         self._waiting.append(batch)
+        self._waiting_size += batch.get_total_buffer_size()
 
     def write(self) -> None:
         """Hand all waiting rows to the operating system, or raise OSError and keep them."""
@@ -58,13 +60,16 @@ class SegmentWriter:
                 self._file = io.FileIO(self._path(), "x")
                 self._unwritten += self._sealer.opening()
             if not self._unwritten:
-                self._unwritten = self._sealer.block(self._table, pa.concat_batches(self._waiting))
-                self._waiting.clear()
+                self._unwritten = self._sealer.block(self._table, self._merged())
+                self._waiting, self._waiting_size = [], 0
             # After a failure this goes on in mid-block, so readers never see a hole.
             self._file.seek(self._size)
             written = self._file.write(self._unwritten)
             self._size += written
             del self._unwritten[:written]
+
+    def _merged(self) -> pa.RecordBatch:
+        return self._waiting[0] if len(self._waiting) == 1 else pa.concat_batches(self._waiting)
 
     def roll(self) -> Path | None:
         """End the current segment and return it, if there is one. Later rows begin the next."""

@@ -36,7 +36,7 @@ def test_double_click_opens_an_export_and_says_why_other_files_do_not(lab, monke
         )
         session.export(lab.folder / "newer.arrow")
     lab.visit()
-    viewer = lab.page.locator(".dx-viewer:visible")
+    viewer = lab.page.locator(".dx-viewer > .dx-root:visible")
 
     def double_click(name):
         lab.page.locator(".jp-DirListing-item", has_text=name).dblclick()

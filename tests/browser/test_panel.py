@@ -79,7 +79,7 @@ def test_a_hidden_panel_asks_the_server_for_nothing(lab):
     lab.page.locator(".lm-TabBar", has_text="Training dashboard").locator(
         ".lm-TabBar-addButton"
     ).click()
-    expect(lab.panel).to_be_hidden()
+    expect(lab.panel.locator(".dx-panel")).to_be_hidden()
 
     def status_bar_polls(times):
         for _ in range(times):

@@ -28,7 +28,9 @@ def test_each_problem_is_found_and_its_remedy_mends_it(tmp_path):
         arguments = [sys.executable, "-m", "jupyter", *command.split()]
         subprocess.run(arguments, env=environment, check=True, capture_output=True)
 
-    jupyter("server extension disable --user dash_ext")
+    setting = Path(environment["JUPYTER_CONFIG_DIR"], "jupyter_server_config.d", "dash_ext.json")
+    setting.parent.mkdir(parents=True)
+    setting.write_text('{"ServerApp": {"jpserver_extensions": {"dash_ext": false}}}')
     jupyter("labextension disable --level=user dash-ext")
     (tmp_path / "file").touch()
     code, problems = doctor(tmp_path, JUPYTER_PREFER_ENV_PATH="0", DASH_EXT_DIR="file/runs")

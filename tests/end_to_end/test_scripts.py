@@ -35,6 +35,22 @@ def test_recording_imports_no_jupyter_framework_or_pandas(tmp_path):
     assert (result.stdout, result.stderr) == ("[]\n", "")
 
 
+def test_recording_does_not_start_jax(tmp_path):
+    run_script(
+        tmp_path,
+        """
+        import jax
+        import dash_ext
+
+        with dash_ext.start() as session:
+            session.log({"loss": 1})
+        software = dash_ext.open(session.path).reports()["software"][0].as_py()
+        assert software["frameworks"][0]["version"] == jax.__version__
+        assert not jax._src.xla_bridge.backends_are_initialized()
+        """,
+    )
+
+
 @pytest.mark.parametrize(
     ("ending", "status"),
     [("pass", "finished"), ("1 / 0", "failed"), ("raise KeyboardInterrupt", "interrupted")],

@@ -94,4 +94,4 @@ def test_a_preview_on_the_device_is_bounded_and_agrees_with_the_host(dtype):
     host = dash_ext.preview(x.cpu())
     for name in ("min", "max", "nan", "zeros", "first_nonfinite"):
         assert getattr(ours, name) == getattr(host, name)
-    np.testing.assert_allclose([ours.mean, ours.std], [host.mean, host.std], rtol=1e-9)
+    np.testing.assert_allclose([ours.mean, ours.std], [host.mean, host.std], atol=1e-6 * host.std)

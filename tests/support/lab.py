@@ -30,7 +30,8 @@ class Lab:
         self.server = server
         self.page = page
         self.panel = page.locator("#dash-ext-panel")
-        self.notebook = page.locator(".jp-NotebookPanel:visible")
+        # JupyterLab hides a tab by hiding what is inside it.
+        self.notebook = page.locator(".jp-NotebookPanel:has(.jp-Notebook:visible)")
         # Each test has a folder and a layout of its own.
         self.name = uuid.uuid4().hex[:8]
         self.folder = server.root / self.name

@@ -143,6 +143,20 @@ def test_mps_has_no_peak_and_says_so(plug_in, monkeypatch):
     }
 
 
+def test_jax_reports_its_allocator_once_it_has_started(cards, monkeypatch):
+    from dash_ext.frameworks import jax_arrays
+
+    stats = {"bytes_in_use": GIB, "pool_bytes": 60 * GIB, "peak_bytes_in_use": 2 * GIB}
+    device = SimpleNamespace(
+        platform="gpu", id=9, local_hardware_id=1, device_kind="A100", memory_stats=lambda: stats
+    )
+    monkeypatch.setattr(jax_arrays, "_started_devices", lambda: [device])
+    values = look()[1]
+    allocator = [values["gpu1", f"allocator.{name}"] for name in ("allocated", "reserved", "peak")]
+    assert allocator == [GIB, 60 * GIB, 2 * GIB]
+    assert values["gpu1", "memory.used"] == cards[1].used
+
+
 def test_a_mig_instance_has_its_own_memory_and_no_utilization(plug_in, monkeypatch):
     limits = {"Utilization": UNSUPPORTED, "Power": UNSUPPORTED}
     parts = [FakeCard(f"MIG-{n}", used=n * GIB, total=10 * GIB, errors=limits) for n in (1, 2)]

@@ -114,6 +114,16 @@ def test_moments_are_stable(make, dtype, offset, scale):
     assert_matches(dash_ext.preview(make(array)), array, 1e-5)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (0.9, 1), (100, 1), (0, 1e-25), (0, 1e30)])
+def test_a_large_tensors_moments_keep_the_precision_of_float32(dtype, offset, scale):
+    values = offset + scale * np.random.default_rng(0).normal(size=5_000_001)
+    array = values.astype(named_dtype(dtype))
+    preview, wide = dash_ext.preview(array), array.astype(float)
+    error = np.subtract([preview.mean, preview.std], [wide.mean(), wide.std()])
+    assert np.abs(error).max() < 1e-7 * wide.std()
+
+
 @pytest.mark.parametrize("scale", [2.0**1020, 2.0**-1000])
 def test_the_ends_of_float64_neither_overflow_nor_vanish(make, scale):
     base = np.random.default_rng(0).normal(size=500)

@@ -1,5 +1,6 @@
 """Describing a torch tensor of any dtype and layout."""
 
+import functools
 import math
 from collections.abc import Hashable
 from typing import Any
@@ -22,8 +23,13 @@ _SPARSE_PARTS = {
 _VALUES_PER_BYTE = {"quint4x2": 2, "quint2x4": 4}
 
 
+@functools.cache
+def _device_name(device: torch.device) -> str:
+    return str(Device.parse(device))
+
+
 def describe(tensor: Any) -> Tensor:
-    dtype, device = dtype_name(tensor.dtype), str(Device.parse(tensor.device))
+    dtype, device = dtype_name(tensor.dtype), _device_name(tensor.device)
     if torch.nn.parameter.is_lazy(tensor):
         reason = "it is a lazy tensor, which gets its size at the first forward pass"
         values = unreadable(reason)

@@ -63,7 +63,7 @@ export function Treemap({ tiles }: { tiles: Tile[] }): JSX.Element {
       maxdepth: 4,
       textfont: { color: '#111' },
       root: { color: 'rgb(190, 195, 201)' },
-      marker: { line: { width: 1, color: 'rgba(255, 255, 255, 0.5)' }, depthfade: 'reversed' },
+      marker: { line: { width: 1, color: 'rgba(255, 255, 255, 0.5)' }, depthfade: false },
     };
     const layout = {
       width,

@@ -29,7 +29,8 @@ export function ResourceChart({ title, readings, wanted, created }: Props): JSX.
     [readings, wanted, created],
   );
   if (!lines.length) return null;
-  const { count, unit, source } = lines[0].series;
+  const { count, unit } = lines[0].series;
+  const source = [...new Set(lines.map(({ series }) => series.source))].join(', ');
   return (
     <LineChart title={title} lines={lines} count={count} x="time" unit={unit}>
       <span title={source}>{source}</span>
