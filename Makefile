@@ -15,21 +15,27 @@ ifeq ($(shell uname)$(DISPLAY)$(WAYLAND_DISPLAY),Linux)
 JUPYTER_FLAGS += --no-browser
 endif
 
-.PHONY: demo test setup lint test-python test-js test-gpu bench browser format
+.PHONY: demo test setup lint lint-python lint-js test-python test-js test-gpu bench browser format
 
 demo: $(VENV)/.demo
 	$(BIN)/jupyter lab --ServerApp.root_dir=notebooks \
 		--LabApp.default_url=/lab/tree/quickstart.ipynb $(JUPYTER_FLAGS) $(JUPYTER_ARGS)
 
-test: lint test-js test-python
+test: setup
+	$(MAKE) --jobs 2 lint test-js
+	$(MAKE) test-python
 
 setup: $(VENV)/.test
 
-lint: setup
+lint: lint-python lint-js
+
+lint-python: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-js: setup
 	npm --prefix js run check
 
 test-js: setup
@@ -57,5 +63,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.demo $(VENV)/.test $(VENV)/.bench: $(VENV)/.%: $(INSTALLED_FROM) | $(BIN)/python
-	$(BIN)/python -m pip install --editable ".[$*]"
+	$(BIN)/python -m pip install --no-compile --editable ".[$*]"
 	touch $@

@@ -16,7 +16,7 @@ from dash_ext.capture.arguments import check_name, check_step
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.origin import find_origin
 from dash_ext.capture.recorder import Recorder
-from dash_ext.inspection import models
+from dash_ext.inspection import structures
 from dash_ext.probes.machine import has_gpu
 from dash_ext.records.config import encode_config
 from dash_ext.records.device import Default
@@ -50,8 +50,8 @@ class Session:
 
         With an optimizer, its state is measured, and its steps become the default `step`.
         """
-        state = [] if optimizer is None else models.optimizer_state(optimizer)
-        self._recorder.watch(model, models.structure_of(model), optimizer, state)
+        state = structures.optimizer_state(optimizer)
+        self._recorder.watch(model, structures.structure_of(model), optimizer, state)
         return model
 
     def log(self, values: Mapping[str, Any], step: int | None = None) -> None:
@@ -203,8 +203,8 @@ def watch(model: Model, optimizer: object = None) -> Model:
     In a session that you did not start yourself, a fresh model that takes the place of a trained
     one begins a new session. So running a cell again gives a new curve, not one glued on.
     """
-    state = [] if optimizer is None else models.optimizer_state(optimizer)
-    structure = models.structure_of(model)
+    state = structures.optimizer_state(optimizer)
+    structure = structures.structure_of(model)
     with _lock:
         session = current()
         recorder = session._recorder
@@ -239,8 +239,10 @@ def export(path: StrPath, *, format: str | None = None, overwrite: bool = False)
 
 
 def shown() -> Session:
-    """The session that views and exports mean: the newest, open or closed."""
-    return _latest if _latest is not None and _latest.path.exists() else current()
+    """The session that views and exports mean: the newest, open or closed. It is then kept."""
+    session = _latest if _latest is not None and _latest.path.exists() else current()
+    session._recorder.used = True
+    return session
 
 
 def _hook_exit() -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from dash_ext.analysis import scopes
 from dash_ext.analysis.frames import MIME_TYPE, pack_as_text
 from dash_ext.analysis.report_parts import model_part
-from dash_ext.inspection import models
+from dash_ext.inspection import models, structures
 from dash_ext.inspection.models import Census
 from dash_ext.records.units import format_bytes
 
@@ -125,5 +125,5 @@ def summary(
         _patterns("show", show),
         _patterns("hide", hide),
     )
-    state = [] if optimizer is None else models.optimizer_state(optimizer)
-    return Summary(models.take_census(models.structure_of(model), state), options)
+    state = structures.optimizer_state(optimizer)
+    return Summary(models.take_census(structures.structure_of(model), state), options)

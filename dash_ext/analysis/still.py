@@ -95,10 +95,12 @@ def _charts(parts: dict[str, Part], sections: tuple[str, ...]) -> list[str]:
         steps = points["step"]
         ends = (f"{steps.min():,.0f}", f"step {steps.max():,.0f}")
         charts.append(svg.line_chart(one["name"], steps, points["value"], ends))
+    devices = {device["device"] for device in parts["summary"]["memory"]}
     memory = [
         one
         for one in parts["resources"]["series"]
         if one["name"] == ("memory.job" if one["device"] == "cpu" else "memory.used")
+        and one["device"] in devices
     ]
     for one in memory[: _MAX_CHARTS * ("memory" in sections)]:
         points = _thinned(one)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from dash_ext.capture import settings
 from dash_ext.capture.writer import Writer
 from dash_ext.frameworks.protocol import Structure, Tensor
-from dash_ext.inspection import models
+from dash_ext.inspection import models, structures
 from dash_ext.inspection.models import Census
 from dash_ext.inspection.previews import examine
 from dash_ext.records.reports import Report
@@ -95,7 +95,7 @@ class WatchedModels:
         watched.lasting = watched.model() is not None
         if optimizer is not None:
             watched.optimizer = _reference(optimizer)
-        self._report(watched, structure, state or self._state(watched))
+        self._report(watched, structure, state or structures.optimizer_state(watched.optimizer()))
         self._preview(watched, structure)
 
     def renew(self, *, previews: bool) -> None:
@@ -108,15 +108,10 @@ class WatchedModels:
             if restored:
                 watched.census = watched.previewed_at = None
             if (model := watched.model()) is not None:
-                structure = models.structure_of(model)
-                self._report(watched, structure, self._state(watched))
+                structure = structures.structure_of(model)
+                self._report(watched, structure, structures.optimizer_state(watched.optimizer()))
                 if previews:
                     self._preview(watched, structure)
-
-    @staticmethod
-    def _state(watched: _Watched) -> list[Tensor]:
-        optimizer = watched.optimizer()
-        return [] if optimizer is None else models.optimizer_state(optimizer)
 
     def _report(self, watched: _Watched, structure: Structure, state: list[Tensor]) -> None:
         census, before = models.take_census(structure, state), watched.census

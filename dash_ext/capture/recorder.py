@@ -25,6 +25,8 @@ from dash_ext.store.worker_files import WorkerFiles
 # at most this often, and in at most this share of the time.
 _UPKEEP_SECONDS, _UPKEEP_SHARE = 2.0, 0.002
 _MAX_MESSAGE = 2000
+# A cell that runs this long may be training, and its readings are worth keeping.
+_TRAINING_SECONDS = 10.0
 
 
 class Ending(NamedTuple):
@@ -51,6 +53,7 @@ class Recorder:
         # In a notebook, how the last cell that logged anything ended.
         self._training_ending: Ending | None = None
         self._logged_before_cell = 0
+        self._cell_began = time.monotonic()
         self._other_calls = 0
         self._metrics = MetricQueue(faults, first_step)
         self._clock = StepClock(self._metrics, first_step)
@@ -130,6 +133,7 @@ class Recorder:
 
     def begin_cell(self, cell_id: str | None, execution_count: int | None) -> None:
         self._logged_before_cell = self._metrics.rows
+        self._cell_began = time.monotonic()
         self.models.cell = (cell_id, execution_count)
         self.writer.event("cell_start", cell_id or "", execution_count=execution_count)
         self._sampler.set_idle(False)
@@ -138,6 +142,7 @@ class Recorder:
         self, cell_id: str | None, execution_count: int | None, error: BaseException | None
     ) -> None:
         ending = self._note(error)
+        self.used |= time.monotonic() - self._cell_began >= _TRAINING_SECONDS
         self.writer.event(
             "cell_end", cell_id or "", execution_count=execution_count, outcome=ending.status
         )

@@ -20,7 +20,7 @@ from dash_ext.store.liveness import now
 
 # Seconds between the readings that change slowly or cost more, between looks at the reports,
 # and between runs of git.
-_REST_SECONDS, _REPORT_SECONDS, _GIT_SECONDS = 1.0, 5.0, 60.0
+_REST_SECONDS, _REPORT_SECONDS, _GIT_SECONDS = 2.0, 10.0, 60.0
 # A notebook may sit open for days. While no cell runs, it is read this rarely.
 _IDLE_SECONDS = 5.0
 # Recorded when they change, as is the reason for an unknown value.
@@ -53,6 +53,7 @@ class Sampler:
         self._thread = threading.Thread(target=self._run, name="dash_ext-sampler", daemon=True)
 
     def start(self) -> None:
+        self._writer.memory = lambda: memory_in_use(self._latest.copy())
         self.describe_frameworks()
         self._thread.start()
 
@@ -143,7 +144,6 @@ class Sampler:
                 news += filter(self._is_news, probe())
         if news:
             self._writer.add_batch("resources", readings_batch(news, at, self._writer.step))
-        self._writer.memory = memory_in_use(self._latest)
 
     def _is_news(self, reading: Reading) -> bool:
         key = (reading.device, reading.name)

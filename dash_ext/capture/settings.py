@@ -14,7 +14,7 @@ from dash_ext.records.device import Device
 class Settings:
     """docs/api.md describes each of these."""
 
-    sample_interval: float = 0.25
+    sample_interval: float = 0.3
     devices: Device | None = None
     env_vars: tuple[str, ...] = ()
     snapshot_bytes: int = 256 << 20

@@ -9,6 +9,7 @@ import json
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
@@ -37,8 +38,8 @@ _CALL_BYTES, _ROW_BYTES = 300, 1000
 class Writer:
     def __init__(self, files: WorkerFiles, metrics: MetricQueue, faults: Faults) -> None:
         self.files = files
-        # What the heartbeat says about memory; the sampler keeps it current.
-        self.memory: list[dict[str, object]] = []
+        # Gives what the heartbeat says about memory; the sampler sets it.
+        self.memory: Callable[[], list[dict[str, object]]] = list
         # How often the folder had to be made again, after which everything is reported anew.
         self.restorations = 0
         # Whoever queues something while this is set has to call `rouse`.
@@ -210,7 +211,7 @@ class Writer:
         self._last_beat = time.monotonic()
         try:
             self._restore()
-            self.files.beat(status, self.step, self.memory)
+            self.files.beat(status, self.step, self.memory())
         except OSError as error:
             self._disk_failed(error)
 

@@ -35,8 +35,12 @@ class NumPy(Framework):
 
 def _dense(value: Any) -> Tensor:
     array = np.asarray(value)
-    masked = type(value).__module__.startswith("numpy.ma") and not array.dtype.names
-    mask = np.ma.getmaskarray(value) if masked else None
+    # With nothing masked, a masked array's mask is one False.
+    mask = getattr(value, "_mask", None)
+    if mask is None or array.dtype.names or (mask.ndim == 0 and not mask):
+        mask = None
+    else:
+        mask = np.asarray(mask)
     axes = sorted(pair for pair in zip(array.strides, array.shape, strict=True) if pair[1] != 1)
     stored = math.prod(size for stride, size in axes if stride) if array.size else 0
     address = array.__array_interface__["data"][0]

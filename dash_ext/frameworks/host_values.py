@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dash_ext.frameworks.totals import Index, Totals, chunks, safe_scale
+from dash_ext.frameworks.totals import EXACT_INTEGERS, Index, Totals, chunks, safe_scale
 from dash_ext.records.columns import Array
 
 # A chunk and its float64 copy stay in cache, and yet threads seldom wait for the interpreter.
@@ -122,6 +122,9 @@ def _finite_totals(values: Array, low: Any, high: Any, scratch: Array) -> Totals
     count = len(values)
     low, high = (float(v) if values.dtype.kind == "f" else int(v) for v in (low, high))
     zeros = int(np.count_nonzero(values == 0)) if low <= 0 <= high else 0
+    if isinstance(low, int) and max(-low, high) > EXACT_INTEGERS and high - low <= EXACT_INTEGERS:
+        near = _finite_totals((values - values.min()).astype(float), 0, high - low, scratch)
+        return Totals(count, low, high, near.mean, near.std, zeros, origin=low)
     if low == high:
         return Totals(count, low, high, float(low), 0.0, zeros)
     if values.dtype == np.float32 and count >= _NARROW_FROM and 1e-15 < max(-low, high) < 1e15:

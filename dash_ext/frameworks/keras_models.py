@@ -81,11 +81,19 @@ def _structure(model: Any) -> Structure:
         # list holds what is never trained, such as moving averages.
         for variable in layer._trainable_variables:
             parameters.append((prefix + variable.name, _describe(variable)))
+        mode = getattr(layer, "quantization_mode", None)
         for variable in layer._non_trainable_variables:
-            buffers.append((prefix + variable.name, _describe(variable)))
+            tensor = _describe(variable)
+            if mode and variable.name in ("kernel", "embeddings"):
+                # Only the layer knows how many values it has packed into each byte.
+                count = math.prod(getattr(layer, variable.name).shape)
+                tensor = replace(tensor, count=count, local_count=count)
+                parameters.append((prefix + variable.name, tensor))
+            else:
+                buffers.append((prefix + variable.name, tensor))
         if leaf or layer._trainable_variables:
             layers.add(id(layer))
-        if leaf and not layer.built:
+        if leaf and not layer.built and not model.built:
             parameters.append((prefix + "weights", _unbuilt(layer)))
     config = None
     with contextlib.suppress(NotImplementedError):

@@ -41,6 +41,8 @@ class Tensor:
     identity: Hashable
     values: Callable[[], Values]
     trainable: bool = True
+    # Cut off from whatever it was a parameter of, so that `trainable` says nothing about that.
+    detached: bool = False
     # What is unusual about it, such as "sparse" or "this rank's shard".
     note: str | None = None
 

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 
 Index = tuple[int | slice, ...]
 
+# Up to here every integer is a float64.
+EXACT_INTEGERS = 2**53
+
 
 @dataclass(frozen=True)
 class Totals:
@@ -25,18 +28,22 @@ class Totals:
     masked: int = 0
     # A position in row-major order.
     first_nonfinite: int | None = None
+    # `mean` is counted from this. It keeps the spread of integers too large for a float64.
+    origin: int = 0
 
     def merge(self, other: "Totals") -> "Totals":
         finite = self.finite + other.finite
         ours, theirs = self.finite / (finite or 1), other.finite / (finite or 1)
         # Chan's formula, arranged so that no step can overflow or go below zero.
-        half_gap = other.mean / 2 - self.mean / 2
+        origin = self.origin if self.finite else other.origin
+        their_mean = other.mean + (other.origin - origin)
+        half_gap = their_mean / 2 - self.mean / 2
         std = math.hypot(
             self.std * math.sqrt(ours),
             other.std * math.sqrt(theirs),
             half_gap * (2 * math.sqrt(ours * theirs)),
         )
-        mean = self.mean if self.mean == other.mean else self.mean * ours + other.mean * theirs
+        mean = self.mean if self.mean == their_mean else self.mean * ours + their_mean * theirs
         firsts = [t.first_nonfinite for t in (self, other) if t.first_nonfinite is not None]
         return Totals(
             finite,
@@ -50,6 +57,7 @@ class Totals:
             self.neginf + other.neginf,
             self.masked + other.masked,
             min(firsts, default=None),
+            origin,
         )
 
     def found_at(self, position: int | None) -> "Totals":

@@ -1,16 +1,11 @@
 """Counting a model's parameters from metadata alone."""
 
 import contextlib
-import os
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from dash_ext import frameworks
 from dash_ext.frameworks.protocol import Structure, Tensor
-from dash_ext.inspection import trees
-from dash_ext.inspection.safetensors_header import read_header
 from dash_ext.records.config import encode_config
 from dash_ext.records.reports import Footprint, Model, Parameter
 
@@ -24,44 +19,6 @@ class Census:
     model: Model
     parameters: tuple[Parameter, ...]
     buffers: tuple[Parameter, ...]
-
-
-def structure_of(model: object) -> Structure:
-    if isinstance(model, str | os.PathLike):
-        path = Path(model).expanduser()
-        return _plain_structure(path.name, *read_header(path))
-    for framework in frameworks.loaded():
-        if (structure := framework.structure(model)) is not None:
-            return structure
-    found = list(trees.leaves(model, frameworks.as_tensor))
-    if not found:
-        raise TypeError(
-            f"this {type(model).__name__} is not a model: expected a PyTorch, Keras or Flax "
-            "module, a pytree, dict or list of arrays, or the path of a .safetensors file"
-        )
-    # A state dict's tensors are all detached, which says nothing about what is trained.
-    knows = any(tensor.trainable for _, tensor in found)
-    named = [
-        (".".join(path) or "array", tensor if knows else replace(tensor, trainable=True))
-        for path, tensor in found
-    ]
-    return _plain_structure(type(model).__name__, named, None)
-
-
-def _plain_structure(name: str, named: list[tuple[str, Tensor]], config: object) -> Structure:
-    layers = {path.rpartition(".")[0] or path for path, _ in named}
-    return Structure(name, "arrays", named, {}, len(layers), config=config or None)
-
-
-def optimizer_state(optimizer: object) -> list[Tensor]:
-    for framework in frameworks.loaded():
-        if (state := framework.optimizer_state(optimizer)) is not None:
-            return state
-    if trees.members(optimizer) is None:
-        raise TypeError(
-            f"this {type(optimizer).__name__} is not an optimizer, nor a container of its state"
-        )
-    return [tensor for _, tensor in trees.leaves(optimizer, frameworks.as_tensor)]
 
 
 def take_census(structure: Structure, state: Iterable[Tensor] = ()) -> Census:
@@ -105,7 +62,11 @@ def footprint_order(footprint: Footprint) -> tuple[str, int, str]:
 
 def _rows(named: list[tuple[str, Tensor]], owners: dict[Hashable, str]) -> tuple[Parameter, ...]:
     rows = []
+    uses: Counter[str] = Counter()
     for name, t in named:
+        # Keys with dots, and Keras weights, can give two tensors one name.
+        uses[name] += 1
+        name += f"#{uses[name]}" if uses[name] > 1 else ""
         twin = owners.get(t.identity)
         owners.setdefault(t.identity, name)
         sizes = (t.count, t.local_count, t.bytes)

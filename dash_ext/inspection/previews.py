@@ -1,5 +1,6 @@
 """Making the preview of a tensor, or of anything that holds or converts to one."""
 
+import array
 import dataclasses
 import functools
 import numbers
@@ -13,6 +14,7 @@ from dash_ext.frameworks.protocol import Tensor, UnreadableError, unreadable
 from dash_ext.frameworks.totals import Totals, unravel
 from dash_ext.inspection import samples, trees
 from dash_ext.inspection.tensor_text import grid_index, values_text
+from dash_ext.records.columns import Array
 from dash_ext.records.previews import TensorRecord
 from dash_ext.records.units import format_bytes, format_number
 
@@ -22,7 +24,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 _SPARKLINE_WIDTH = 10
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 # What frameworks raise for values that they cannot produce: traced, deleted, or on a lost device.
-_READ_ERRORS = (UnreadableError, RuntimeError, TypeError, ValueError)
+_READ_ERRORS = (UnreadableError, RuntimeError, TypeError, ValueError, IndexError)
 
 
 def find_tensors(value: object) -> list[tuple[tuple[str, ...], Tensor]]:
@@ -40,18 +42,31 @@ def _is_plain(value: object, depth: int = 0) -> bool:
     return isinstance(value, numbers.Number | str | np.generic)
 
 
+def _to_array(value: Any) -> Array:
+    """pandas turns a frame of unlike numbers, or one with missing values, into objects."""
+    converted = np.asarray(value)
+    dtypes = getattr(value, "dtypes", getattr(value, "dtype", None))
+    if converted.dtype.hasobject and hasattr(value, "to_numpy") and dtypes is not None:
+        kinds = {getattr(d, "kind", "O") for d in ([dtypes] if hasattr(dtypes, "kind") else dtypes)}
+        if kinds <= set("biuf"):
+            return np.asarray(value.to_numpy(float, na_value=np.nan))
+    return converted
+
+
 def _convert(value: Any) -> Tensor | None:
     plain = _is_plain(value)
-    if not plain and trees.members(value) is not None:
+    if not plain and trees.members(value):
         return None
     if (tensor := frameworks.as_tensor(value)) is not None:
         return tensor
     if not (
-        plain or isinstance(value, memoryview) or any(hasattr(value, p) for p in _ARRAY_PROTOCOLS)
+        plain
+        or isinstance(value, memoryview | array.array)
+        or any(hasattr(value, p) for p in _ARRAY_PROTOCOLS)
     ):
         return None
     try:
-        return frameworks.as_tensor(np.asarray(value))
+        return frameworks.as_tensor(_to_array(value))
     except _READ_ERRORS as error:
         if plain:
             # Rows of different lengths: each is previewed by itself.
@@ -101,7 +116,10 @@ def without_brackets(text: str) -> str:
 def with_totals(record: TensorRecord, totals: Totals) -> TensorRecord:
     names = ["nan", "posinf", "neginf", "zeros", "masked"]
     names += ["min", "max", "mean", "std"] if totals.finite else []
-    return dataclasses.replace(record, **{name: getattr(totals, name) for name in names})
+    known = {name: getattr(totals, name) for name in names}
+    if totals.finite:
+        known["mean"] += totals.origin
+    return dataclasses.replace(record, **known)
 
 
 def merged(parts: list[tuple[TensorRecord, Totals]]) -> TensorRecord:

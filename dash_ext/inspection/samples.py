@@ -30,7 +30,8 @@ def _floats(values: Values, index: tuple[Array, ...]) -> Array:
 
 
 def histogram(values: Values, totals: Totals) -> Histogram | None:
-    if not totals.finite:
+    # A long double can be finite and yet past the range of a float64.
+    if not (math.isfinite(totals.min) and math.isfinite(totals.max)):
         return None
     count = math.prod(values.shape)
     if count <= _SAMPLE:

@@ -96,7 +96,9 @@ def _floats(values: list[float]) -> list[str]:
     if max(sizes) < 1e9 and all(size.is_integer() for size in sizes):
         style = "#.0f"
     elif max(sizes) >= 1e6 or min(sizes) < 1e-4 or max(sizes) / min(sizes) > 1e6:
-        style = ".3e"
+        # Values that are close beside their size get the digits that tell them apart.
+        closeness = max(sizes) / ((max(sizes) - min(sizes)) or max(sizes))
+        style = f".{min(16, 3 + int(math.log10(closeness)))}e"
     else:
         style = f".{max(4, 1 - math.floor(math.log10(min(sizes))))}f"
     return [format(v, style) if math.isfinite(v) else format_number(v) for v in values]

@@ -1,11 +1,13 @@
 """Finding the tensors in containers."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, ValuesView
+from typing import Any, TypeVar
 
 from dash_ext import frameworks
-from dash_ext.frameworks.protocol import Tensor
+
+Leaf = TypeVar("Leaf")
 
 # Deeper than any real model, and shallow enough for the interpreter's stack.
 _MAX_DEPTH = 64
@@ -18,7 +20,7 @@ def members(value: Any) -> list[tuple[str, object]] | None:
             return found
     if isinstance(value, Mapping):
         return [(str(key), item) for key, item in value.items()]
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque | ValuesView):
         names = getattr(value, "_fields", None) or range(len(value))
         return list(zip(map(str, names), value, strict=True))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -28,13 +30,13 @@ def members(value: Any) -> list[tuple[str, object]] | None:
 
 def leaves(
     value: object,
-    convert: Callable[[object], Tensor | None],
+    convert: Callable[[object], Leaf | None],
     path: tuple[str, ...] = (),
     inside: frozenset[int] = frozenset(),
-) -> Iterator[tuple[tuple[str, ...], Tensor]]:
+) -> Iterator[tuple[tuple[str, ...], Leaf]]:
     """Everything in `value` that `convert` accepts, with the keys that lead to it."""
-    if (tensor := convert(value)) is not None:
-        yield path, tensor
+    if (leaf := convert(value)) is not None:
+        yield path, leaf
     elif id(value) not in inside and len(path) < _MAX_DEPTH:
         for name, part in members(value) or ():
             yield from leaves(part, convert, (*path, name), inside | {id(value)})

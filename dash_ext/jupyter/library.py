@@ -45,8 +45,8 @@ class Library:
         path = self.locate(pointer.session if pointer and pointer.process == process else name)
         if not path.exists():
             raise FileNotFoundError(
-                f"There is no session or export at {self._served.name(path)}. A session in which "
-                "nothing was recorded is removed when it ends."
+                f"There is no session or export at {self._served.name(path)}. A session that was "
+                "never used is removed when it ends."
             )
         board = self._boards.get(path)
         if board is None or not board.shows(path):

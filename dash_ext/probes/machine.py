@@ -15,7 +15,11 @@ from dash_ext.records.reports import Accelerator, Hardware, Reading
 
 
 class Machine:
-    """`devices` limits the accelerators to look at; by default, all that the job can see."""
+    """`devices` chooses the accelerators to look at; by default they are the job's.
+
+    A job's cards are those of its mask. Without one it may share the machine, so they are all
+    that it can see until it holds memory on some, and from then on those.
+    """
 
     def __init__(self, devices: Device | None = None) -> None:
         self.devices = devices
@@ -26,6 +30,8 @@ class Machine:
         self._cards: dict[str, Card] = {}
         self._described: dict[str, Accelerator] = {}
         self._matched_by = ""
+        self._visible: dict[str, Card] = {}
+        self._in_use: set[str] = set()
 
     def __enter__(self) -> "Machine":
         return self
@@ -39,7 +45,9 @@ class Machine:
         self.nvml.close()
 
     def _wanted(self, device: str) -> bool:
-        return self.devices is None or Device.parse(device) in self.devices.devices
+        if self.devices is not None:
+            return Device.parse(device) in self.devices.devices
+        return MASK in os.environ or not self._in_use or device in self._in_use
 
     def match_cards(self) -> bool:
         """Look again at which card is which, and say whether that changed.
@@ -54,7 +62,7 @@ class Machine:
         before = (self._cards, self._described, self._matched_by)
         self._cards = {name: card for name, card in visible.cards.items() if self._wanted(name)}
         self._described = {name: one for name, one in described.items() if self._wanted(name)}
-        self._matched_by = visible.matched_by
+        self._visible, self._matched_by = visible.cards, visible.matched_by
         return before != (self._cards, self._described, self._matched_by)
 
     def gpu_memory(self) -> list[Reading]:
@@ -67,19 +75,22 @@ class Machine:
 
     def gpu_activity(self) -> list[Reading]:
         pids = self.host.pids()
-        return [reading for name, card in self._cards.items() for reading in card.rest(name, pids)]
+        held = {name: card.held_by(pids) for name, card in self._visible.items()}
+        self._in_use.update(name for name, answer in held.items() if answer.value)
+        return [r for name, card in self._cards.items() for r in card.rest(name, held[name])]
 
     def allocators(self) -> list[Reading]:
         """Where two frameworks use one device, the one that holds more of it speaks for it."""
         chosen: dict[str, tuple[float, list[Reading]]] = {}
         for framework in frameworks.loaded():
             readings = framework.allocators()
-            for device in filter(self._wanted, dict.fromkeys(r.device for r in readings)):
+            for device in dict.fromkeys(reading.device for reading in readings):
                 own = [reading for reading in readings if reading.device == device]
                 held = max(r.value or 0 for r in own if r.name.startswith("allocator."))
                 if device not in chosen or held > chosen[device][0]:
                     chosen[device] = held, own
-        return [reading for _, own in chosen.values() for reading in own]
+        self._in_use.update(device for device, (held, _) in chosen.items() if held)
+        return [r for device, (_, own) in chosen.items() if self._wanted(device) for r in own]
 
     def hardware(self) -> Hardware:
         hardware = host_hardware(self._cgroup)

@@ -62,7 +62,7 @@ class Card:
     def cheap(self, device: str) -> list[Reading]:
         return [_reading(device, f"memory.{n}", a, "bytes") for n, a in self.memory().items()]
 
-    def rest(self, device: str, pids: set[int]) -> list[Reading]:
+    def rest(self, device: str, held: Answer) -> list[Reading]:
         if self.handle is None:
             return []
         busy = ask(pynvml.nvmlDeviceGetUtilizationRates, self.handle).map(lambda u: u.gpu)
@@ -73,13 +73,15 @@ class Card:
             newer = ask(pynvml.nvmlDeviceGetTemperatureV, self.handle, pynvml.NVML_TEMPERATURE_GPU)
             heat = heat if newer.reason else newer
         return [
-            _reading(device, "memory.job", self._held_by(pids), "bytes"),
+            _reading(device, "memory.job", held, "bytes"),
             _reading(device, "utilization", busy, "percent"),
             _reading(device, "power", power, "watts"),
             _reading(device, "temperature", heat, "celsius"),
         ]
 
-    def _held_by(self, pids: set[int]) -> Answer:
+    def held_by(self, pids: set[int]) -> Answer:
+        if self.handle is None:
+            return self.name
         processes = ask(pynvml.nvmlDeviceGetComputeRunningProcesses, self.handle)
         if processes.reason:
             return processes

@@ -150,7 +150,7 @@ def software_report(
         git_commit=checkout.commit,
         git_dirty=checkout.dirty,
         path=path,
-        arguments=redact_arguments(list(arguments)),
+        arguments=tuple(redact_arguments(list(arguments))),
         environment=environment_variables(variables),
         unknown={name: reason for name, reason in reasons.items() if reason},
     )

@@ -8,7 +8,7 @@ import numbers
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
-from dash_ext.records.redaction import REMOVED, is_secret_name, redact_arguments, redact_text
+from dash_ext.records.redaction import REMOVED, is_secret, redact_arguments, redact_text
 
 MAX_DEPTH = 32
 # Room for a classifier's 22,000 labels, twice over.
@@ -77,7 +77,7 @@ class _Walk:
         if isinstance(value, Sequence | Set) and not isinstance(value, bytes):
             ordered = sorted(value, key=str) if isinstance(value, Set) else value
             items = [self.plain(item, depth + 1) for item in ordered]
-            return list(redact_arguments(items)) if set(map(type, items)) == {str} else items
+            return redact_arguments(items)
         if hasattr(value, "tolist") and isinstance(getattr(value, "shape", None), tuple):
             if math.prod(value.shape) > _MAX_ARRAY_SIZE:
                 return f"{type(value).__name__} of shape {tuple(value.shape)}"
@@ -85,7 +85,7 @@ class _Walk:
         return self._text(getattr(value, "__qualname__", None) or str(value))
 
     def _field(self, name: str, value: Any, depth: int) -> Any:
-        if is_secret_name(name) and value is not None and not isinstance(value, bool):
+        if is_secret(name, value):
             return REMOVED
         return self.plain(value, depth + 1)
 

@@ -1,54 +1,74 @@
-"""Taking secrets out of what is recorded, before it is written."""
+"""Taking secrets out of what is recorded, before it is written.
+
+In machine learning most tokens are pieces of text and most keys are keys of a dict. So some names
+are secret whatever they hold, and others only if their value could be a credential.
+"""
 
 import itertools
 import re
 from collections.abc import Sequence
+from typing import TypeVar
 
 REMOVED = "[removed]"
 
+Item = TypeVar("Item")
+
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_OWNERS = (
+    "api|access|account|admin|app|auth|bot|client|db|encryption|license|master|private|refresh"
+    "|service|session|signing|smtp|ssh|storage|subscription|anthropic|aws|azure|cohere|comet|gemini"
+    "|gh|github|gitlab|google|groq|hf|hub|kaggle|mistral|mlflow|neptune|openai|slack|wandb"
+)
+# Matched against each word, and against each two neighbours written as one.
 _SECRET_WORD = re.compile(
-    r".*(password|passwd|passphrase|secret|credential|apikey|accesskey|privatekey)s?"
-    r"|(auth|access|api|hf|hub|github)token|pwd|authorization|cookies?|bearer"
+    r"(password|passwd|passphrase|secret|credential)s?|pwd|jwt|authorization|bearer|webhook"
+    rf"|({_OWNERS})(keys?|tokens?|pass|pw|pat)|\w+(password|secret|apikey)"
 )
-_SECRET_LAST_WORD = frozenset({"auth", "dsn", "pass", "pat", "webhook"})
-# In machine learning most tokens are pieces of text, and most keys are keys of a dict.
+_DOUBTFUL_LAST_WORD = frozenset({"token", "auth", "dsn", "pass", "pw", "cookie", "cookies"})
 _TEXT_TOKEN = re.compile(
-    r"bos|eos|eot|eod|pad|unk|sep|cls|class|mask|special|start|end|stop|per|next|first|last|max"
-    r"|min|image|video|audio|blank|delimiter|prefix|suffix|middle|register|padding|unknown"
+    r"bos|eos|sos|eot|eod|pad|unk|oov|sep|cls|class|mask|special|start|end|stop|next|first|last"
+    r"|img|image|video|audio|blank|delimiter|prefix|suffix|middle|padding|unknown|think"
+    r"|placeholder|initializer|forward|backward"
 )
-_SECRET_KEY = re.compile(
-    r"api|access|account|app|auth|client|private|license|ssh|encryption|signing|master|service"
-    r"|subscription|storage|aws|azure|wandb|openai|anthropic|comet|hf|kaggle"
-)
-_NOT_SECRET_PASS = frozenset({"forward", "backward", "single", "first", "second", "low", "high"})
+_HARMLESS_VALUE = re.compile(r"(?i)[-+]?[\d.]{1,9}|true|false|none|null|<.*>|\[.*\]|")
+_RANDOM_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+-][\w+/=.-]{15,}")
 
 # People leave "/" and "@" in passwords unescaped. Only digits before a "/" are a port instead.
 _URL_USER = re.compile(
     r"(?<=://)(?:[^\s/?#@:]*:(?![0-9]+/)[^\s]{0,1000}|[^\s/?#]*)@(?=[^\s@/]*(?:[/?#\s]|$))"
 )
 _URL_SIGNATURE = re.compile(r"(?i)([?&](?:[\w-]*signature|sig|key|code)=)[^\s&#]+")
-_ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)(?=(=|["']:\s*)("[^"]*"|'[^']*'|[^\s&;,#]+))""")
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w.-])([\w.-]+)(?=["']?[ ]?[=:][ ]*("[^"]*"|'[^']*'|(?:Basic |Bearer )?[^\s&;,#]+))"""
+)
 _KNOWN_TOKEN = re.compile(
     r"\b(?:hf_[A-Za-z0-9]{30,}|gh[opsu]_\w{30,}|github_pat_\w{30,}|sk-[\w-]{30,}|AKIA[A-Z0-9]{16}"
     r"|Bearer\s+[\w.~+/=-]{8,})"
 )
 
 
-def is_secret_name(name: str) -> bool:
-    words = [word.lower() for word in _WORD.findall(name)]
-    if not words:
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def _always_secret(words: list[str]) -> bool:
+    pairs = [first + second for first, second in itertools.pairwise(words)]
+    return any(map(_SECRET_WORD.fullmatch, words + pairs))
+
+
+def is_secret(name: str, value: object) -> bool:
+    words = _words(name)
+    if not words or value is None or isinstance(value, bool):
         return False
-    if any(map(_SECRET_WORD.fullmatch, words)):
+    if _always_secret(words):
         return True
-    pairs = list(itertools.pairwise(["", *words]))
-    if any(word in ("key", "keys") and _SECRET_KEY.fullmatch(before) for before, word in pairs):
-        return True
-    before, last = pairs[-1]
-    if last in ("token", "tokens"):
-        owned = _SECRET_KEY.fullmatch(before) is not None
-        return owned or (last == "token" and not _TEXT_TOKEN.fullmatch(before))
-    return last in _SECRET_LAST_WORD and before not in _NOT_SECRET_PASS
+    if isinstance(value, int | float):
+        return False
+    before, last = ["", *words][-2:]
+    if last in _DOUBTFUL_LAST_WORD and not _TEXT_TOKEN.fullmatch(before):
+        return not (isinstance(value, str) and _HARMLESS_VALUE.fullmatch(value))
+    suspect = not {"token", "key"}.isdisjoint(words)
+    return suspect and isinstance(value, str) and _RANDOM_VALUE.fullmatch(value) is not None
 
 
 def redact_text(text: str) -> str:
@@ -58,26 +78,35 @@ def redact_text(text: str) -> str:
     text = _KNOWN_TOKEN.sub(REMOVED, text)
     kept, position = [], 0
     for match in _ASSIGNMENT.finditer(text):
-        if match.start() >= position and is_secret_name(match[1]):
-            kept += [text[position : match.start(3)], REMOVED]
-            position = match.end(3)
+        if match.start() >= position and is_secret(match[1], match[2].strip("\"'")):
+            kept += [text[position : match.start(2)], REMOVED]
+            position = match.end(2)
     return "".join([*kept, text[position:]])
 
 
 def redact_value(name: str, text: str) -> str:
-    return REMOVED if is_secret_name(name) else redact_text(text)
+    return REMOVED if is_secret(name, text) else redact_text(text)
 
 
-def redact_arguments(arguments: Sequence[str]) -> tuple[str, ...]:
-    """A command line without the values of `--token X`, `--token=X` and `token=X`."""
-    kept = []
-    for before, argument in itertools.pairwise(["", *arguments]):
-        name, equals, _ = argument.partition("=")
-        follows_flag = before.startswith("-") and "=" not in before and is_secret_name(before)
-        if follows_flag and not argument.startswith("--"):
+def redact_arguments(arguments: Sequence[Item]) -> list[Item | str]:
+    """A command line, or a list like one, without the values of `--token X` and `token=X`."""
+    kept: list[Item | str] = []
+    # What the next argument is the value of.
+    owner = ""
+    for argument in arguments:
+        text = argument if isinstance(argument, str) else ""
+        name, equals, value = text.partition("=")
+        named = re.fullmatch(r"[\w.+-]+", name) is not None
+        if owner and not text.startswith("--") and is_secret(owner, argument):
             kept.append(REMOVED)
-        elif equals and re.fullmatch(r"[\w.+-]+", name) and is_secret_name(name):
+            # A plural flag takes several values.
+            owner = owner if owner.startswith("-") and owner.endswith("s") else ""
+            continue
+        if named and equals and is_secret(name, value):
             kept.append(f"{name}={REMOVED}")
         else:
-            kept.append(redact_text(argument))
-    return tuple(kept)
+            kept.append(redact_text(text) if text else argument)
+        flag = name.startswith("-") and not name.startswith(("--no-", "--no_"))
+        takes_value = named and not equals and (flag or _always_secret(_words(name)))
+        owner = name if takes_value else ""
+    return kept

@@ -125,11 +125,16 @@ def test_widgets_show_a_replaced_export_and_outlive_close_all(kernel):
     assert kernel.run(f"ipywidgets.Widget.close_all()\n{show}").startswith("second")
 
 
-def test_a_kernel_that_only_loaded_the_extension_leaves_no_session(kernel):
+LONG_CELL = "import dash_ext\ndash_ext.capture.recorder._TRAINING_SECONDS = 0"
+
+
+@pytest.mark.parametrize(("cell", "kept"), [("1 + 1", 0), ("%dash", 1), (LONG_CELL, 1)])
+def test_only_a_session_that_was_never_used_is_removed(kernel, cell, kept):
     kernel.run("%load_ext dash_ext")
+    kernel.run(cell)
     assert dash_ext.sessions().num_rows == 1
     kernel.manager.shutdown_kernel()
-    assert dash_ext.sessions().num_rows == 0
+    assert dash_ext.sessions().num_rows == kept
 
 
 def test_each_command_works_and_mistakes_get_a_usage_message(kernel, tmp_path):

@@ -223,7 +223,22 @@ def test_a_mask_set_after_the_start_is_followed(cards, monkeypatch):
     reports = recording.reports()["hardware"].drop_null().to_pylist()
     assert [[card["uuid"] for card in r["accelerators"]] for r in reports] == [UUIDS, UUIDS[2:]]
     assert "gpu0 memory: 3.0 GiB" in recording._repr_html_()
-    assert "gpu1 memory: " not in recording._repr_html_().replace('alt="gpu1 memory: ', "")
+    assert "gpu1" not in recording._repr_html_()
+
+
+def test_on_a_shared_machine_only_the_cards_that_the_job_has_used_stay(cards):
+    def recorded():
+        session.flush()
+        session.flush()
+        reports = dash_ext.open(session.path).reports()["hardware"].drop_null().to_pylist()
+        return [card["device"] for card in reports[-1]["accelerators"]]
+
+    session = dash_ext.start()
+    assert recorded() == ["gpu0", "gpu1", "gpu2"]
+    cards[2].processes[os.getpid()] = GIB
+    assert recorded() == ["gpu2"]
+    cards[0].processes, cards[2].processes = cards[2].processes, {}
+    assert recorded() == ["gpu0", "gpu2"]
 
 
 def test_the_listing_shows_the_chosen_devices(cards):

@@ -81,6 +81,20 @@ def test_ties_hold_on_the_meta_device_through_transposes_and_shared_modules():
     assert dash_ext.summary({"a": flat[:4], "b": flat[4:], "c": flat[:4]}).total == 8
 
 
+def test_containers_of_models_optimizers_and_parameters():
+    first, second = nn.Linear(4, 4), nn.Linear(2, 2).requires_grad_(False)
+    optimizer = torch.optim.SGD(first.parameters(), lr=1, momentum=0.9)
+    first(torch.ones(4)).sum().backward()
+    optimizer.step()
+    summary = dash_ext.summary({"g": first, "d": [second, first], "w": np.ones(3)}, [optimizer])
+    assert (summary.total, summary.frozen) == (29, 6)
+    assert "optimizer: 80 B of float32 on cpu" in str(summary)
+    assert counts(second.parameters())[:2] == counts(dict(second.named_parameters()))[:2] == (6, 0)
+    assert counts(second.state_dict())[:2] == (6, 6)
+    assert set(watched({"a.b": np.ones(3), "a": {"b": np.ones(4)}})[1]) == {"a.b", "a.b#2"}
+    assert set(watched(torch.compile(first, backend="eager").state_dict())[1]) == {"weight", "bias"}
+
+
 def test_summary_runs_nothing_and_a_lazy_model_is_partial():
     model = nn.Sequential(nn.Linear(2, 3), nn.LazyLinear(5))
     model.register_forward_pre_hook(lambda *arguments: pytest.fail("it ran"))
@@ -104,6 +118,8 @@ def test_packed_weights_have_their_logical_count_and_their_stored_bytes():
     four_bit = bitsandbytes.nn.Linear4bit(64, 32, bias=False, quant_type="nf4").to("cpu")
     assert four_bit.weight.numel() == 1024
     assert counts(four_bit)[:3] == (2048, 0, 1024)
+    assert dash_ext.summary(four_bit.state_dict()).total == 2048
+    assert dash_ext.summary(torch.ao.nn.quantized.Embedding(10, 8)).total == 80
     eight_bit = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(64, 32)))
     assert counts(eight_bit)[::2] == (2080, 2048 + 128)
     assert counts([torch.zeros(8, dtype=torch.uint8).view(torch.float4_e2m1fn_x2)])[::2] == (16, 8)
@@ -128,6 +144,7 @@ def test_ddp_and_fsdp_in_two_real_processes(tmp_path):
             model = fully_shard(make(), mesh=dist.device_mesh.init_device_mesh("cpu", (2,)))
             summary = dash_ext.summary(model)
             assert str(summary).startswith("Sequential: 25 parameters")
+            assert dash_ext.summary([model.state_dict(), model.state_dict()]).total == 25
             dist.barrier()
             # On one rank alone: a collective call of ours would hang here.
             if rank == 1:
@@ -207,6 +224,7 @@ def test_flax_and_pytrees():
     variables = Linen().init(*arguments)
     for model in (variables, Linen().bind(variables), jax.eval_shape(Linen().init, *arguments)):
         assert counts(model) == (15, 15, 60, 6)
+    assert counts(jax.device_get(variables)) == (15, 15, 60, 6)
     with pytest.raises(TypeError, match="pass its variables"):
         dash_ext.summary(Linen())
     report, rows = watched(variables["params"], optax.adam(0.1).init(variables["params"]))
@@ -216,7 +234,7 @@ def test_flax_and_pytrees():
     rngs = nnx.Rngs(0)
     shared = nnx.Linear(3, 3, rngs=rngs)
     model = nnx.Sequential(shared, nnx.BatchNorm(3, rngs=rngs), shared)
-    assert counts(model) == (18, 18, 72, 6)
+    assert counts(model) == counts(nnx.state(model)) == (18, 18, 72, 6)
     report, rows = watched(model, nnx.Optimizer(model, optax.adam(0.1), wrt=nnx.Param))
     assert rows["layers.2.kernel"]["tied_to"] == "layers.0.kernel"
     assert (report["num_layers"], memory_of(report)["optimizer", "float32"]) == (2, 144)
@@ -261,6 +279,10 @@ def test_keras(tmp_path, backend):
         assert report["parameter_names"][:2] == ["a.kernel", "a.bias"], report
         assert '"units": 4' in report["config"]
         assert sum(m["bytes"] for m in report["memory"] if m["role"] == "optimizer") == 13 * 8 + 8
+        for mode in ("int8", "int4"):
+            dense = keras.Sequential([keras.Input((5,)), layers.Dense(8)])
+            dense.quantize(mode)
+            assert dash_ext.summary(dense).total == 48, mode
         """,
         KERAS_BACKEND=backend,
         KERAS_HOME=str(tmp_path),

@@ -1,5 +1,6 @@
 """Every adapter against NumPy in float64, and the tensors that are not plain."""
 
+import collections
 import math
 import threading
 import tracemalloc
@@ -13,10 +14,11 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import torch
+from jax.experimental.sparse import BCOO
 
 import dash_ext
 from dash_ext import frameworks
-from dash_ext.frameworks import host_values, jax_arrays
+from dash_ext.frameworks import host_values, jax_values
 from dash_ext.frameworks.pytorch import device_values
 from dash_ext.inspection.previews import examine
 from dash_ext.records.snapshots import named_dtype
@@ -45,14 +47,14 @@ MAKERS = {
 @pytest.fixture(params=MAKERS)
 def make(request, monkeypatch):
     """Turns a NumPy array into the adapter's tensor. Chunks are small, so that many are merged."""
-    for module in (host_values, device_values, jax_arrays):
+    for module in (host_values, device_values, jax_values):
         monkeypatch.setattr(module, "_CHUNK", 70)
     if request.param == "torch device":
         monkeypatch.setattr(
             "dash_ext.frameworks.pytorch.tensors.dense_values", device_values.DeviceValues
         )
     if request.param == "jax device":
-        monkeypatch.setattr(jax_arrays, "_values", lambda array, _: jax_arrays.DeviceValues(array))
+        monkeypatch.setattr(jax_values, "_local_values", jax_values.DeviceValues)
     maker = MAKERS[request.param]
     with jax.enable_x64():
         yield maker
@@ -162,6 +164,7 @@ def sparse_forms(dense):
             tensor.to_sparse_csc(),
             tensor.to_sparse_bsr((2, 2)),
             scipy.sparse.csc_array(dense),
+            BCOO.fromdense(jnp.asarray(dense)),
         ]
 
 
@@ -214,6 +217,32 @@ def test_masked_values_are_left_out():
     assert "2 masked" in str(preview)
     assert str(preview).count("--") == 2
 
+    class Subclass(np.ma.MaskedArray):
+        pass
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        of_torch = torch.masked.masked_tensor(torch.tensor(masked.data), torch.tensor(~masked.mask))
+        assert [dash_ext.preview(v).max for v in (masked.view(Subclass), of_torch)] == [3, 3]
+
+
+def test_looking_at_a_tensor_leaves_it_resizable_and_freed_storage_is_not_read():
+    x = torch.ones(10)
+    dash_ext.tensor("x", x, full=True)
+    assert x.resize_(1000).shape == (1000,)
+    x.untyped_storage().resize_(0)
+    freed = dash_ext.preview(x)
+    assert (freed.reason, freed.nan, freed.bytes) == ("its storage has been freed", None, 0)
+    reasons = []
+    torch.func.functionalize(lambda y: reasons.append(dash_ext.preview(y).reason))(torch.ones(3))
+    assert "traced" in reasons[0]
+
+
+def test_the_spread_of_integers_too_large_for_a_float64(make):
+    array = 1_700_000_000_000_000_000 + np.arange(500)
+    preview = dash_ext.preview(make(array))
+    assert (preview.mean, preview.std) == pytest.approx((1.7e18, np.arange(500).std()), rel=1e-12)
+
 
 def test_a_memory_mapped_array_is_read_in_bounded_memory_and_on_few_threads(tmp_path, monkeypatch):
     mapped = np.memmap(tmp_path / "big", "f4", "w+", shape=(4000, 5000))
@@ -249,6 +278,9 @@ def test_containers_and_what_converts_to_an_array():
         (1, 2, 6),
         pd.DataFrame({"a": [1.0], "b": [2], "c": [6.0]}),
         pd.Series([1, 2, 6]),
+        pd.DataFrame({"a": [True, None], "b": [2, None], "c": [6.0, None]}).convert_dtypes(),
+        collections.deque(parts),
+        torch.nn.ParameterList(parts),
         np.array([1, 2, 6], ">i2"),
         np.array([1, 2, 6], ml_dtypes.int4),
     ):
@@ -285,11 +317,13 @@ def test_where_values_cannot_be_read_there_is_metadata_and_the_reason():
     assert "lazy" in dash_ext.preview(torch.nn.LazyLinear(2).weight).reason
 
 
-def test_an_array_sharded_over_devices():
-    mesh = jax.make_mesh((2,), ("rows",), (jax.sharding.AxisType.Auto,))
-    array = sample("float32", (30, 7))
-    sharded = jax.device_put(array, jax.NamedSharding(mesh, jax.P("rows")))
-    assert_matches(dash_ext.preview(sharded), array, 1e-6)
+@pytest.mark.parametrize("axes", [("x",), (None, "x"), ()])
+def test_an_array_sharded_over_devices(axes):
+    array = sample("float32", (30, 8))
+    sharded = jax.device_put(array, jax.NamedSharding(jax.make_mesh((2,), ("x",)), jax.P(*axes)))
+    preview = dash_ext.preview(sharded)
+    assert_matches(preview, array)
+    assert str(preview).splitlines()[1:] == str(dash_ext.preview(array)).splitlines()[1:]
 
 
 def test_the_heatmap_holds_the_first_nan_and_a_sampled_histogram_says_so():

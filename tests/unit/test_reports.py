@@ -75,6 +75,15 @@ def test_software_is_reported_again_only_when_it_changes():
     assert missing == set(first.unknown)
 
 
+def test_precision_is_read_from_torchs_newer_switch_too(tmp_path):
+    code = """
+        import torch, dash_ext
+        torch.backends.fp32_precision = "tf32"
+        print(dash_ext.probes.software.describe_frameworks()[0].settings["matmul_precision"])
+        """
+    assert run_script(tmp_path, code).stdout == "tf32\n"
+
+
 def test_packages_agree_with_the_standard_library():
     packages = installed_packages()
     for name in ("torch", "nvidia-ml-py", "ml-dtypes", "jupyter-server", "dash-ext", "pyyaml"):
@@ -99,6 +108,7 @@ def test_the_commit_and_whether_it_was_changed(tmp_path):
 
 
 SECRET = """
+HF_TOKEN_WRITE gemini_key refreshtoken slack_webhook_url jwt db_pw X-Api-Key my_token
 password DB_PASSWD hf_token HF_TOKEN token hubToken api_key apiKey WANDB_API_KEY client_secret
 AWS_SECRET_ACCESS_KEY aws_access_key_id private-key auth Authorization db_pass
 """
@@ -106,10 +116,11 @@ AWS_SECRET_ACCESS_KEY aws_access_key_id private-key auth Authorization db_pass
 
 @pytest.mark.parametrize("name", SECRET.split())
 def test_secret_names(name):
-    assert redaction.is_secret_name(name)
+    assert redaction.is_secret(name, "abc")
 
 
 ORDINARY = """
+sos_token placeholder_token cookie_size keyword secretary_count token_type
 max_tokens tokenizer tokenizer_name max_new_tokens pad_token eos_token_id num_key_value_heads
 key sort_key key_dim author forward_pass tokens_per_second token_dropout bypass seed
 """
@@ -117,7 +128,7 @@ key sort_key key_dim author forward_pass tokens_per_second token_dropout bypass 
 
 @pytest.mark.parametrize("name", ORDINARY.split())
 def test_ordinary_names(name):
-    assert not redaction.is_secret_name(name)
+    assert not redaction.is_secret(name, "abc")
 
 
 @pytest.mark.parametrize(
@@ -129,6 +140,8 @@ def test_ordinary_names(name):
         ("http://h/x?access_token=abc&n=1", "http://h/x?access_token=[removed]&n=1"),
         ("host=db password='a b' max_tokens=5", "host=db password=[removed] max_tokens=5"),
         ("{'api_key': 'abc', 'lr': 1}", "{'api_key': [removed], 'lr': 1}"),
+        ("password: abc, X-Api-Key = def", "password: [removed], X-Api-Key = [removed]"),
+        ("Authorization: Basic YWJj", "Authorization: [removed]"),
         ("use hf_" + "a" * 34, "use [removed]"),
         ("https://example.com/@scope/model@v2", None),
         ("http://localhost:8080/models/bert@main", None),
@@ -136,6 +149,19 @@ def test_ordinary_names(name):
 )
 def test_credentials_inside_text(text, kept):
     assert redaction.redact_text(text) == (kept or text)
+
+
+def test_the_value_decides_under_a_doubtful_name_and_lists_are_read_as_arguments():
+    kept = {"n_token": 5, "new_token": "<cat>", "label2id": {"pass": 0}, "labels": ["pass", "fail"]}
+    kept |= {"use_auth_token": True, "flags": ["--no-use-auth", "data.csv", "--n_token", "50"]}
+    assert json.loads(encode_config(kept)) == kept
+    secret = {
+        "token_prod": "hunter2hunter2hunter2",
+        "mixed": ["--seed", 1, "--api_key", "hunter2", "--api-keys", "hunter2", "hunter2"],
+        "opts": ["MODEL.API_KEY", "hunter2"],
+        "headers": [("Authorization", "hunter2")],
+    }
+    assert "hunter2" not in encode_config(secret)
 
 
 def test_no_secret_reaches_any_file(tmp_path):

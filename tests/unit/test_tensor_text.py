@@ -29,6 +29,7 @@ def test_the_line_and_the_layout():
     assert body(np.arange(8).reshape(2, 2, 2)) == "[[[0, 1],\n  [2, 3]],\n\n [[4, 5],\n  [6, 7]]]"
     assert body(np.arange(100).reshape(1, 100)) == "[[ 0,  1,  2,  3, …, 96, 97, 98, 99]]"
     assert body(np.array([1e-7, 1e7])) == "[1.000e-07, 1.000e+07]"
+    assert body(np.array([1e7, 1e7 + 0.5])) == "[1.0000000000e+07, 1.0000000500e+07]"
     assert body(np.array([2**64 - 1], "u8")) == "[18446744073709551615]"
     assert body(np.array([1 - 2j])) == "[1-2j]"
 

@@ -24,8 +24,10 @@ class PyTorch(Framework):
         return tensors.describe(value) if isinstance(value, torch.Tensor) else None
 
     def members(self, value: object) -> list[tuple[str, object]] | None:
-        if isinstance(value, torch.Tensor) and value.is_nested:
+        if isinstance(value, torch.Tensor) and value.is_nested and not value.is_meta:
             return [(str(index), part) for index, part in enumerate(value.detach().unbind())]
+        if isinstance(value, torch.nn.ParameterList | torch.nn.ParameterDict):
+            return list(value.named_parameters())
         return None
 
     def scalar(self, value: object) -> float | Pending | None:

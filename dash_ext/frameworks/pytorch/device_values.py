@@ -9,7 +9,7 @@ import torch
 
 from dash_ext.frameworks.host_values import HostValues
 from dash_ext.frameworks.protocol import UnreadableError, Values
-from dash_ext.frameworks.totals import Totals, chunks, safe_scale
+from dash_ext.frameworks.totals import EXACT_INTEGERS, Totals, chunks, safe_scale
 from dash_ext.records.columns import Array
 from dash_ext.records.snapshots import named_dtype
 
@@ -30,7 +30,7 @@ def dense_values(tensor: Any) -> Values:
         raise UnreadableError(f"torch has no way to read values of dtype {name}")
     encoded = tensor.is_quantized or name.startswith("float4") or name == "complex32"
     if tensor.device.type == "cpu" and not (encoded or tensor.is_conj() or tensor.is_neg()):
-        return HostValues(_to_numpy(tensor))
+        return HostValues(to_numpy(tensor))
     return DeviceValues(tensor)
 
 
@@ -40,10 +40,10 @@ def _as_bits(tensor: Any) -> Any:
     return tensor if plain else tensor.view(_BITS[tensor.element_size()])
 
 
-def _to_numpy(tensor: Any) -> Array:
-    """Shares memory with a CPU tensor."""
+def to_numpy(tensor: Any) -> Array:
+    """Shares memory with a CPU tensor. `Tensor.numpy` would make that unresizable for good."""
     tensor = tensor.resolve_conj().resolve_neg()
-    values: Array = _as_bits(tensor).cpu().numpy()
+    values = np.from_dlpack(_as_bits(tensor).cpu())
     return values.view(named_dtype(dtype_name(tensor.dtype)))
 
 
@@ -81,11 +81,11 @@ class DeviceValues:
             picked = tensor[where]
         else:
             picked = _as_bits(tensor)[where].view(tensor.dtype)
-        values = _to_numpy(self._decoded(picked))
+        values = to_numpy(self._decoded(picked))
         return values[np.arange(0, len(values), 2) + index[-1] % 2] if self._float4 else values
 
     def dense(self) -> Array:
-        return _to_numpy(self._decoded(self._tensor)).reshape(self.shape)
+        return to_numpy(self._decoded(self._tensor)).reshape(self.shape)
 
     def totals(self) -> Totals:
         tensor = self._tensor
@@ -104,14 +104,19 @@ class DeviceValues:
 
 
 def _chunk_totals(chunk: Any, position: int) -> Totals:
+    def on_the_host() -> Totals:
+        return HostValues(to_numpy(chunk)).totals().shifted(position)
+
     if chunk.device.type == "mps" or chunk.dtype == torch.uint64:
-        # One has no float64 and the other no comparisons, so the host does these.
-        return HostValues(_to_numpy(chunk)).totals().shifted(position)
+        # One has no float64 and the other no comparisons.
+        return on_the_host()
     if chunk.is_complex():
         values = torch.where(chunk.isnan(), math.nan, chunk.to(torch.complex128).abs())
     else:
         values = chunk.double() if chunk.is_floating_point() else chunk.long()
     low, high = torch.stack(values.aminmax()).tolist()
+    if isinstance(low, int) and max(-low, high) > EXACT_INTEGERS:
+        return on_the_host()
     odd = Totals()
     if not (math.isfinite(low) and math.isfinite(high)):
         finite = values.isfinite()

@@ -37,14 +37,15 @@ def _join(path: str, name: str) -> str:
 
 def _is_quantized_layer(module: Any) -> bool:
     """Its weights are packed away where `parameters()` does not look."""
-    return (
-        "_weight_bias" in dir(type(module)) if ".quantized." in type(module).__module__ else False
-    )
+    quantized = ".quantized." in type(module).__module__
+    return quantized and (hasattr(module, "_weight_bias") or hasattr(module, "num_embeddings"))
 
 
 def _own_parameters(module: Any) -> dict[str, Any]:
     if not _is_quantized_layer(module):
         return dict(module._parameters.items())
+    if not hasattr(module, "_weight_bias"):
+        return {"weight": module.weight() if callable(module.weight) else module.weight}
     weights = module._weight_bias()
     if isinstance(weights, dict):
         return {**weights["weight"], **weights["bias"]}

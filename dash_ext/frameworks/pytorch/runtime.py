@@ -4,7 +4,6 @@
 workers. So devices are asked about only after the user's own code has initialised them.
 """
 
-import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,7 +16,7 @@ _SETTINGS: dict[str, Callable[[], object]] = {
     "threads": lambda: torch.get_num_threads(),
     "seed": lambda: torch.initial_seed(),
     "deterministic": lambda: torch.are_deterministic_algorithms_enabled(),
-    "matmul_precision": lambda: torch.get_float32_matmul_precision(),
+    "matmul_precision": lambda: _matmul_precision(),
     "tf32_matmul": lambda: _tf32(torch.backends.cuda.matmul, torch.backends.cuda.matmul),
     "tf32_cudnn": lambda: _tf32(getattr(torch.backends.cudnn, "conv", None), torch.backends.cudnn),
     "cudnn_benchmark": lambda: torch.backends.cudnn.benchmark,
@@ -31,11 +30,15 @@ def _tf32(current: Any, legacy: Any) -> bool:
     return bool(legacy.allow_tf32) if precision is None else bool(precision == "tf32")
 
 
+def _matmul_precision() -> str:
+    try:
+        return torch.get_float32_matmul_precision()
+    except RuntimeError:
+        return str(torch.backends.cuda.matmul.fp32_precision)
+
+
 def report() -> FrameworkReport:
-    settings = {}
-    for name, read in _SETTINGS.items():
-        with contextlib.suppress(RuntimeError):
-            settings[name] = str(read())
+    settings = {name: str(read()) for name, read in _SETTINGS.items()}
     builds = {
         "rocm": torch.version.hip,
         "cuda": torch.version.cuda,

@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
+from dash_ext.frameworks.host_values import HostValues
 from dash_ext.frameworks.protocol import Tensor, UnreadableError, Values, unreadable
-from dash_ext.frameworks.pytorch.device_values import dense_values, dtype_name
+from dash_ext.frameworks.pytorch.device_values import dense_values, dtype_name, to_numpy
 from dash_ext.frameworks.sparse_values import SparseValues
 from dash_ext.records.device import Device
 
@@ -56,13 +57,16 @@ def describe(tensor: Any) -> Tensor:
         count=count,
         local_count=local_count,
         bytes=_stored_bytes(local),
-        identity=_identity(tensor),
+        identity=_identity(local),
         values=(
             unreadable("its values are packed, and only its own library can unpack them")
             if packed_shape is not None
-            else lambda: _values(local.detach())
+            else lambda: _values(
+                local if isinstance(local, torch.masked.MaskedTensor) else local.detach()
+            )
         ),
         trainable=tensor.requires_grad,
+        detached=not (tensor.requires_grad or isinstance(tensor, torch.nn.Parameter)),
         note=note,
     )
 
@@ -76,6 +80,16 @@ def _axes(tensor: Any) -> list[tuple[int, int]]:
     return sorted(pair for pair in zip(tensor.stride(), tensor.shape, strict=True) if pair[1] != 1)
 
 
+def _is_freed(tensor: Any) -> bool:
+    """Sharding and offloading shrink a weight's storage, and leave its shape as it was."""
+    try:
+        held = tensor.untyped_storage().nbytes()
+    except RuntimeError:
+        return False
+    last = tensor.storage_offset() + sum(stride * (size - 1) for stride, size in _axes(tensor))
+    return bool(tensor.numel() and not tensor.is_quantized and held <= last * tensor.element_size())
+
+
 def _stored_bytes(tensor: Any) -> int:
     if hasattr(tensor, "__tensor_flatten__"):
         return sum(_stored_bytes(getattr(tensor, n)) for n in tensor.__tensor_flatten__()[0])
@@ -84,6 +98,8 @@ def _stored_bytes(tensor: Any) -> int:
         return sum(_stored_bytes(getattr(tensor.detach(), part)()) for part in parts)
     count = tensor.numel()
     if count and _is_plain(tensor):
+        if _is_freed(tensor):
+            return 0
         count = math.prod(size for stride, size in _axes(tensor) if stride)
     per_byte = _VALUES_PER_BYTE.get(dtype_name(tensor.dtype), 1)
     return int(-(-count * tensor.element_size() // per_byte))
@@ -105,12 +121,20 @@ def _identity(tensor: Any) -> Hashable:
 def _values(tensor: Any) -> Values:
     if tensor.is_meta or type(tensor).__name__ == "FakeTensor":
         raise UnreadableError("a tensor on the meta device has a shape but no values")
+    if torch._is_functional_tensor(tensor):
+        raise UnreadableError("it is being traced, and has no values of its own")
+    if isinstance(tensor, torch.masked.MaskedTensor):
+        return HostValues(to_numpy(tensor.get_data().detach()), ~to_numpy(tensor.get_mask()))
+    if tensor.layout in _SPARSE_PARTS and tensor.ndim == 0:
+        return dense_values(tensor.to_dense())
     if tensor.layout in _SPARSE_PARTS:
         entries = tensor.to_sparse_coo().coalesce()
-        coordinates = entries.indices().cpu().numpy()
+        coordinates = to_numpy(entries.indices())
         return SparseValues(tuple(tensor.shape), coordinates, dense_values(entries.values()))
     if tensor.is_mkldnn:
         return dense_values(tensor.to_dense())
     if not _is_plain(tensor):
         raise UnreadableError(f"only its own library can read a {type(tensor).__name__}")
+    if _is_freed(tensor):
+        raise UnreadableError("its storage has been freed")
     return dense_values(tensor)

@@ -73,7 +73,10 @@ const cardFacts = (card: Accelerator): Fact[] => [
 
 export function Hardware(): JSX.Element {
   const { summary, resources, environment } = useParts('summary', 'resources', 'environment');
-  const devices = useMemo(() => new Map(byDevice(resources?.series ?? [])), [resources]);
+  const devices = useMemo(
+    () => new Map(byDevice(resources?.series ?? [], environment?.hardware)),
+    [resources, environment],
+  );
   if (!environment) return <Loading />;
   const { hardware } = environment;
   if (!hardware) return <Empty>This recording has no hardware report.</Empty>;

@@ -9,7 +9,10 @@ import { useParts } from './use-parts';
 
 export function Memory({ only = [] }: { only?: string[] }): JSX.Element {
   const { summary, resources, environment } = useParts('summary', 'resources', 'environment');
-  const devices = useMemo(() => byDevice(resources?.series ?? []), [resources]);
+  const devices = useMemo(
+    () => byDevice(resources?.series ?? [], environment?.hardware),
+    [resources, environment],
+  );
   if (!resources) return <Loading />;
   const shown = devices.filter(([device]) => only.length === 0 || only.includes(device));
   const hardware = environment?.hardware;

@@ -52,9 +52,17 @@ function ParameterTile({ models }: Pick<Summary, 'models'>): JSX.Element {
 }
 
 export function Overview(): JSX.Element {
-  const { summary, metrics, resources } = useParts('summary', 'metrics', 'resources');
+  const { summary, metrics, resources, environment } = useParts(
+    'summary',
+    'metrics',
+    'resources',
+    'environment',
+  );
   const groups = useMemo(() => byName(metrics?.series ?? []), [metrics]);
-  const devices = useMemo(() => byDevice(resources?.series ?? []), [resources]);
+  const devices = useMemo(
+    () => byDevice(resources?.series ?? [], environment?.hardware),
+    [resources, environment],
+  );
   if (!summary || !metrics) return <Loading />;
   const headline = groups.at(0)?.[1][0];
   // The heartbeat comes once a second; the curves are fresher.

@@ -1,6 +1,6 @@
 /** What the views work out from curves. */
 
-import type { ResourceSeries, Series } from '../sources/parts';
+import type { Hardware, ResourceSeries, Series } from '../sources/parts';
 
 export const last = (values: Float64Array): number => values[values.length - 1];
 
@@ -38,10 +38,15 @@ export function stepRate(series: Series[]): number | null {
 /** One device's readings by name. */
 export type Readings = Map<string, ResourceSeries>;
 
-/** The first worker's readings, the CPU first. */
-export function byDevice(series: ResourceSeries[]): [string, Readings][] {
+/** The first worker's readings, the CPU first, without cards that proved not to be the job's. */
+export function byDevice(
+  series: ResourceSeries[],
+  hardware: Hardware | null | undefined,
+): [string, Readings][] {
+  const own = (name: string) =>
+    name === 'cpu' || (hardware?.accelerators.some((card) => card.device === name) ?? true);
   const devices = new Map<string, Readings>();
-  for (const one of series.filter((one) => one.worker === series[0].worker)) {
+  for (const one of series.filter((one) => one.worker === series[0].worker && own(one.device))) {
     devices.set(
       one.device,
       (devices.get(one.device) ?? (new Map() as Readings)).set(one.name, one),
