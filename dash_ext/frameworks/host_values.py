@@ -13,13 +13,13 @@ from dash_ext.frameworks.totals import EXACT_INTEGERS, Index, Totals, chunks, sa
 from dash_ext.records.columns import Array
 
 # A chunk and its float64 copy stay in cache, and yet threads seldom wait for the interpreter.
-_CHUNK = 1 << 18
+_CHUNK = 1 << 19
 # Short enough that a float32 sum stays accurate, and that BLAS starts no threads of its own.
 _ROW = 1 << 9
 # Fewer values than this are always summed in float64, which then costs nothing to speak of.
 _NARROW_FROM = 1 << 17
 # The chunks of one task. Fixed, so that results do not depend on the number of threads.
-_TASK = 8
+_TASK = 4
 # Below this, starting threads costs more than they save.
 PARALLEL_FROM = 1 << 22
 # Memory bandwidth runs out before cores do.
@@ -87,27 +87,24 @@ class HostValues:
 
 def _reduce(array: Array, mask: Array | None, pieces: list[tuple[Index, int]]) -> Totals:
     totals = Totals()
-    scratch = np.empty(min(_CHUNK, array.size))
     with np.errstate(all="ignore"):
         for index, position in pieces:
             values = real_values(array[index]).reshape(-1)
             hidden = None if mask is None else mask[index].reshape(-1)
-            totals = totals.merge(_chunk_totals(values, hidden, position, scratch))
+            totals = totals.merge(_chunk_totals(values, hidden, position))
     return totals
 
 
-def _chunk_totals(values: Array, hidden: Array | None, position: int, scratch: Array) -> Totals:
+def _chunk_totals(values: Array, hidden: Array | None, position: int) -> Totals:
     if hidden is None:
         low, high = values.min(), values.max()
         # NaN and Inf show in the range, so the usual chunk needs no pass to look for them.
         if np.isfinite(low) and np.isfinite(high):
-            return _finite_totals(values, low, high, scratch)
+            return _finite_totals(values, low, high)
         hidden = np.zeros(len(values), bool)
     bad = ~np.isfinite(values) & ~hidden
     finite, rest = values[~(bad | hidden)], values[bad]
-    totals = (
-        _finite_totals(finite, finite.min(), finite.max(), scratch) if len(finite) else Totals()
-    )
+    totals = _finite_totals(finite, finite.min(), finite.max()) if len(finite) else Totals()
     return dataclasses.replace(
         totals,
         nan=int(np.count_nonzero(np.isnan(rest))),
@@ -118,12 +115,12 @@ def _chunk_totals(values: Array, hidden: Array | None, position: int, scratch: A
     )
 
 
-def _finite_totals(values: Array, low: Any, high: Any, scratch: Array) -> Totals:
+def _finite_totals(values: Array, low: Any, high: Any) -> Totals:
     count = len(values)
     low, high = (float(v) if values.dtype.kind == "f" else int(v) for v in (low, high))
     zeros = int(np.count_nonzero(values == 0)) if low <= 0 <= high else 0
     if isinstance(low, int) and max(-low, high) > EXACT_INTEGERS and high - low <= EXACT_INTEGERS:
-        near = _finite_totals((values - values.min()).astype(float), 0, high - low, scratch)
+        near = _finite_totals((values - values.min()).astype(float), 0, high - low)
         return Totals(count, low, high, near.mean, near.std, zeros, origin=low)
     if low == high:
         return Totals(count, low, high, float(low), 0.0, zeros)
@@ -132,8 +129,7 @@ def _finite_totals(values: Array, low: Any, high: Any, scratch: Array) -> Totals
         mean, variance = _moments(values)
         if variance >= mean * mean:
             return Totals(count, low, high, mean, variance**0.5, zeros)
-    wide = scratch[:count]
-    np.copyto(wide, values, casting="unsafe")
+    wide = values.astype(float)
     scale = safe_scale(low, high)
     if scale != 1:
         wide /= scale

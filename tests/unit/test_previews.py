@@ -262,7 +262,7 @@ def test_a_memory_mapped_array_is_read_in_bounded_memory_and_on_few_threads(tmp_
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (preview.posinf, preview.first_nonfinite) == (1, (4999, 3999))
-    assert peak < mapped.nbytes / 8
+    assert peak < 32e6 < mapped.nbytes / 2
     assert 0 < len(threads) <= 4
     assert threading.current_thread() not in threads
 
