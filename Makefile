@@ -7,7 +7,8 @@ export PATH := $(BIN):$(PATH)
 INSTALLED_FROM := pyproject.toml js/package.json js/package-lock.json js/build.mjs \
 	$(shell find js/src js/style js/schema jupyter-config -type f)
 
-JUPYTER_FLAGS := --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate
+JUPYTER_FLAGS := --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate \
+	--LabApp.extension_manager=readonly
 ifeq ($(shell id -u),0)
 JUPYTER_FLAGS += --allow-root
 endif
@@ -62,6 +63,9 @@ format: setup
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
+# Tests import a small part of several large frameworks, so compiling all of them is time lost.
+$(VENV)/.test: PIP_FLAGS := --no-compile
+
 $(VENV)/.demo $(VENV)/.test $(VENV)/.bench: $(VENV)/.%: $(INSTALLED_FROM) | $(BIN)/python
-	$(BIN)/python -m pip install --no-compile --editable ".[$*]"
+	$(BIN)/python -m pip install $(PIP_FLAGS) --editable ".[$*]"
 	touch $@

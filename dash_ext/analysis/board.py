@@ -14,6 +14,7 @@ from dash_ext.analysis.report_parts import Notices, Reports
 from dash_ext.analysis.tensor_parts import RecordedTensors, Weights
 from dash_ext.store.archive import Archive, Cursor
 from dash_ext.store.catalog import signature
+from dash_ext.store.exported import Export
 
 # Each part, and the tables that it is made from.
 PARTS = {
@@ -55,6 +56,7 @@ class Board:
             "metrics": metrics.part,
             "resources": resources.part,
             "environment": self._reports.environment,
+            "exported": isinstance(self.archive, Export),
             "models": self._reports.models,
             "weights": weights.part,
             "tensors": tensors.part,
@@ -96,6 +98,7 @@ class Board:
 
     def _summary(self) -> Part:
         return vars(self._info) | {
+            "exported": isinstance(self.archive, Export),
             "models": self._reports.model_totals(),
             "exception": self._notices.exception,
             "warnings": [*self._notices.faults(), *self.losses()],

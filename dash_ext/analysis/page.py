@@ -22,6 +22,7 @@ def export_page(archive: Archive, target: Path, *, overwrite: bool) -> list[str]
     check_free_file(target, overwrite)
     board = Board(archive)
     parts = board.changes(PARTS, {})
+    parts["summary"]["exported"] = True
     # plotly is most of a page's size, and only a model needs it.
     code = read_asset("treemap.js") if parts["models"]["models"] else ""
     treemap = base64.b64encode(code.encode()).decode()

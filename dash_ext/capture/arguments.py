@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
 from dash_ext import frameworks
 from dash_ext.frameworks.protocol import Pending
 
@@ -65,6 +67,9 @@ def to_number(name: str, value: Any) -> float | Pending:
     if isinstance(value, numbers.Real | Decimal):
         return _to_float(name, value)
     shape = getattr(value, "shape", None)
+    if shape is not None and hasattr(value, "__array__") and frameworks.as_tensor(value) is None:
+        # A library without an adapter, such as TensorFlow. This does wait for its device.
+        return to_number(name, np.asarray(value))
     if shape is None:
         found = "None" if value is None else f"a {type(value).__name__}"
     else:

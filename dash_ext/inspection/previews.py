@@ -59,23 +59,25 @@ def _convert(value: Any) -> Tensor | None:
         return None
     if (tensor := frameworks.as_tensor(value)) is not None:
         return tensor
-    if not (
-        plain
-        or isinstance(value, memoryview | array.array)
-        or any(hasattr(value, p) for p in _ARRAY_PROTOCOLS)
-    ):
-        return None
+    buffer = isinstance(value, memoryview | array.array)
+    if not (plain or buffer or any(hasattr(value, name) for name in _ARRAY_PROTOCOLS)):
+        described = hasattr(value, "shape") and hasattr(value, "dtype")
+        return _opaque(value, "it does not convert to an array") if described else None
     try:
         return frameworks.as_tensor(_to_array(value))
     except _READ_ERRORS as error:
-        if plain:
-            # Rows of different lengths: each is previewed by itself.
-            return None
-        shape = getattr(value, "shape", None)
-        sizes = tuple(shape) if isinstance(shape, tuple) and None not in shape else None
-        values = unreadable(f"it does not convert to an array: {error}")
-        dtype = str(getattr(value, "dtype", type(value).__name__))
-        return Tensor(dtype, sizes, "unknown", None, None, None, id(value), values)
+        # Plain rows of different lengths are previewed each by itself.
+        return None if plain else _opaque(value, f"it does not convert to an array: {error}")
+
+
+def _opaque(value: Any, reason: str) -> Tensor:
+    try:
+        shape: tuple[int, ...] | None = tuple(map(int, value.shape))
+    except (AttributeError, TypeError, ValueError):
+        shape = None
+    dtype = getattr(value, "dtype", type(value).__name__)
+    name = str(getattr(dtype, "name", dtype))
+    return Tensor(name, shape, "unknown", None, None, None, id(value), unreadable(reason))
 
 
 def examine(

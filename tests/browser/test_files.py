@@ -59,7 +59,7 @@ def test_double_click_opens_an_export_and_says_why_other_files_do_not(lab, monke
     expect(chart(viewer, "loss")).to_have_attribute("data-points", "50")
 
     # The viewer never loads the file's content, so saving must not write that nothing over it.
-    lab.page.evaluate("jupyterapp.shell.currentWidget.context.save().catch(() => null)")
+    lab.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
     assert (lab.folder / "run.arrow").read_bytes() == whole
 
 

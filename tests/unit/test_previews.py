@@ -5,6 +5,7 @@ import math
 import threading
 import tracemalloc
 import warnings
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -308,6 +309,7 @@ def test_where_values_cannot_be_read_there_is_metadata_and_the_reason():
         (dash_ext.preview(torch.empty(2, 3, device="meta")), "meta device"),
         (dash_ext.preview(deleted), "deleted"),
         (traced[0], "traced"),
+        (dash_ext.preview(SimpleNamespace(shape=[2, 3], dtype="int8")), "does not convert"),
         (dash_ext.preview(Symbolic()), "it is symbolic"),
         (dash_ext.preview(np.array([["a", "[b", ""]] * 2)), "not numbers"),
     ]:

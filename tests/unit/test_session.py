@@ -9,6 +9,7 @@ import threading
 import weakref
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -41,6 +42,7 @@ def test_values_of_every_kind_are_kept_as_given():
         "bool": True,
         "numpy": np.float32(0.1),
         "array": np.array([3]),
+        "converts": pd.Series([4]),
         "graph": weight * 3,
         "bfloat16": torch.tensor(0.5, dtype=torch.bfloat16),
         "val": {"recall": {0: -math.inf}},
@@ -53,6 +55,7 @@ def test_values_of_every_kind_are_kept_as_given():
         ("bool", 7, 1),
         ("numpy", 7, float(np.float32(0.1))),
         ("array", 7, 3),
+        ("converts", 7, 4),
         ("graph", 7, 6),
         ("bfloat16", 7, 0.5),
         ("val/recall/0", 7, -math.inf),

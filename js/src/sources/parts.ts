@@ -25,6 +25,8 @@ export interface ModelTotals {
 
 export interface Summary extends SessionInfo {
   models: ModelTotals[];
+  /** Its status is then the one that it had at the export. */
+  exported: boolean;
   exception: string | null;
   warnings: string[];
 }

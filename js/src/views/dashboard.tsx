@@ -56,7 +56,7 @@ function Header({ summary }: { summary: Summary }): JSX.Element {
       <b class="dx-name" title={`${name}\n${session_id}`}>
         {name}
       </b>
-      <Status status={status} />
+      <Status status={summary.exported && status === 'running' ? 'exported while open' : status} />
       {created !== null && updated !== null && (
         <span class="dx-muted" title={`Started ${formatDate(created)}`}>
           {formatDuration(Math.max(0, updated - created) / 1e6)}

@@ -50,6 +50,8 @@ class ViewerFactory extends ABCWidgetFactory<DocumentWidget> {
 
   protected createNewWidget(context: DocumentRegistry.Context): DocumentWidget {
     const { ask, treemapAddress } = this.connection;
+    // JupyterLab saves even a read-only model on Ctrl+S, and would then show an error.
+    context.save = () => Promise.resolve();
     const content = new PreactWidget();
     content.addClass('dx-host');
     content.addClass('dx-viewer');
