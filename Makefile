@@ -45,9 +45,9 @@ test-js: setup
 test-python: setup browser
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
-# Takes the torch that is installed, which has to be a CUDA build.
+# The torch that pip installs has to be a CUDA build, as it is on Linux from PyPI.
 test-gpu: setup
-	$(BIN)/pytest tests/gpu/test_real_gpu.py
+	$(BIN)/pytest tests/gpu
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks

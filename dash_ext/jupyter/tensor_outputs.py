@@ -7,7 +7,13 @@ from dash_ext.analysis.tensor_preview import preview
 from dash_ext.capture import settings
 
 # By name, so that no framework has to be imported. Subclasses are included.
-_TYPES = ("torch.Tensor", "numpy.ndarray", "jax.Array")
+_TYPES = (
+    "torch.Tensor",
+    "numpy.ndarray",
+    # JAX's has moved between releases.
+    "jaxlib._jax.ArrayImpl",
+    "jaxlib.xla_extension.ArrayImpl",
+)
 
 
 def _bundle(value: object) -> Any:

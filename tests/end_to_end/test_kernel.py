@@ -170,6 +170,14 @@ def test_each_command_works_and_mistakes_get_a_usage_message(kernel, tmp_path):
         assert words in kernel.run(line), line
 
 
+def test_displayed_tensors_are_previewed_only_on_request_and_until_unloading(kernel):
+    kernel.run("%load_ext dash_ext\nimport dash_ext, jax.numpy as jnp, numpy as np")
+    show = "display(jnp.ones(2), np.ones(2))"
+    assert kernel.run(show).count("mean 1") == 0
+    assert kernel.run(f"dash_ext.configure(preview_outputs=True)\n{show}").count("mean 1") == 2
+    assert kernel.run(f"%unload_ext dash_ext\n{show}").count("mean 1") == 0
+
+
 def test_a_front_end_without_our_server_gets_a_widget_and_a_picture(kernel):
     kernel.run("%load_ext dash_ext\nimport dash_ext")
     (shown,) = [m for m in kernel.messages("%dash") if m["msg_type"] == "display_data"]
