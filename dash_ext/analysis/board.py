@@ -56,7 +56,6 @@ class Board:
             "metrics": metrics.part,
             "resources": resources.part,
             "environment": self._reports.environment,
-            "exported": isinstance(self.archive, Export),
             "models": self._reports.models,
             "weights": weights.part,
             "tensors": tensors.part,

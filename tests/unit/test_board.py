@@ -50,6 +50,17 @@ def test_only_parts_that_changed_are_sent_again():
     assert changed["metrics"]["series"][0]["value"].tolist() == [1, 2]
 
 
+def test_an_export_of_an_open_session_is_marked_as_one():
+    session = dash_ext.start()
+    summaries = [
+        Board(open_archive(p)).part("summary") for p in (session.export("a"), session.path)
+    ]
+    assert [(s["status"], s["exported"]) for s in summaries] == [
+        ("running", True),
+        ("running", False),
+    ]
+
+
 def test_a_long_history_of_previews_keeps_its_ends_and_even_steps():
     with dash_ext.start() as session:
         for step in range(300):
