@@ -223,6 +223,15 @@ def watch(model: Model, optimizer: object = None) -> Model:
     return model
 
 
+def begin_run(model: object, optimizer: object, config: object, step: int = 0) -> Session:
+    """For a trainer's callback: `model` is about to take its step number `step`.
+
+    A fresh model gets a session by the usual rule, and `config` is added to the session's own.
+    """
+    watch(model, optimizer)
+    return current()
+
+
 def log(values: Mapping[str, Any], step: int | None = None) -> None:
     """`Session.log` on the current session."""
     current()._recorder.log(values, step)

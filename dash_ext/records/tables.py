@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from dash_ext.records import columns
+from dash_ext.records.layers import Health
 from dash_ext.records.previews import Snapshot, TensorRecord
 from dash_ext.records.reports import Parameter, Reading, Report
 from dash_ext.records.structs import Row, arrow_fields, to_row
@@ -29,7 +30,11 @@ _FIELDS = {
     "metrics": [_NAME, _VALUE],
     "resources": arrow_fields(Reading),
     "parameters": [_MODEL_NAME, pa.field("revision", pa.int64()), *arrow_fields(Parameter)],
-    "layers": [_MODEL_NAME, _NAME, pa.field("role", pa.string()), *arrow_fields(TensorRecord)],
+    "layers": [
+        *(_MODEL_NAME, _NAME, pa.field("role", pa.string())),
+        *arrow_fields(TensorRecord),
+        *arrow_fields(Health),
+    ],
     "tensors": [_NAME, *arrow_fields(TensorRecord), _SNAPSHOT, _DATA],
     "events": [_NAME, pa.field("details", pa.string())],
 }

@@ -1,0 +1,1 @@
+"""Callbacks and loggers for training libraries. Each module imports its own library."""
