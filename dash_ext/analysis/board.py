@@ -10,8 +10,11 @@ import pyarrow as pa
 
 from dash_ext.analysis.curves import Curves
 from dash_ext.analysis.frames import Part
+from dash_ext.analysis.layer_parts import LayerHealth
+from dash_ext.analysis.metric_order import arranged
 from dash_ext.analysis.report_parts import Notices, Reports
 from dash_ext.analysis.tensor_parts import RecordedTensors, Weights
+from dash_ext.records.layers import BUDGET, COST
 from dash_ext.store.archive import Archive, Cursor
 from dash_ext.store.catalog import signature
 from dash_ext.store.exported import Export
@@ -24,6 +27,8 @@ PARTS = {
     "environment": ("reports",),
     "models": ("reports", "parameters"),
     "weights": ("layers",),
+    "layers": ("layers",),
+    "health": ("layers", "resources"),
     "tensors": ("tensors",),
 }
 
@@ -41,23 +46,34 @@ class Board:
         self._reports, self._notices = Reports(), Notices()
         metrics = Curves(("name",))
         resources = Curves(("device", "name"), latest=("unit", "source", "reason"))
-        weights, tensors = Weights(), RecordedTensors()
+        weights, layers, tensors = Weights(), LayerHealth(), RecordedTensors()
+
+        def read_layers(batch: pa.RecordBatch) -> None:
+            weights.add(batch)
+            layers.add(batch)
+
         self._readers: dict[str, Callable[[pa.RecordBatch], None]] = {
             "events": self._notices.add,
             "reports": self._reports.add,
             "parameters": self._reports.add_parameters,
             "metrics": metrics.add,
             "resources": resources.add,
-            "layers": weights.add,
+            "layers": read_layers,
             "tensors": tensors.add,
         }
         self._makers: dict[str, Callable[[], Part]] = {
             "summary": self._summary,
-            "metrics": metrics.part,
+            "metrics": lambda: arranged(metrics.part()),
             "resources": resources.part,
             "environment": self._reports.environment,
             "models": self._reports.models,
             "weights": weights.part,
+            "layers": layers.part,
+            "health": lambda: {
+                "verdicts": layers.verdicts(),
+                "cost": resources.newest("cpu", COST),
+                "budget": resources.newest("cpu", BUDGET),
+            },
             "tensors": tensors.part,
         }
 

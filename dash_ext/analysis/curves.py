@@ -16,7 +16,7 @@ _ALL_BUCKETS = 1 << 16
 _FEWEST_BUCKETS = 16
 
 
-def _groups(batch: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[tuple[Any, ...], Array]]:
+def groups(batch: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[tuple[Any, ...], Array]]:
     """Each combination of strings with its rows, in the order in which they first appear."""
     coded = [columns.codes(batch[name]) for name in by]
     keys = np.zeros(len(batch), np.int64)
@@ -42,7 +42,7 @@ class Curves:
     def add(self, batch: pa.RecordBatch) -> None:
         steps, times = (columns.to_numpy(batch[name]) for name in ("step", "time"))
         values = columns.to_numpy(batch["value"], null=np.nan)
-        for key, rows in _groups(batch, self._by):
+        for key, rows in groups(batch, self._by):
             if key not in self._curves:
                 self._curves[key] = (
                     Envelope(),
@@ -52,12 +52,21 @@ class Curves:
             envelope.extend(steps[rows], times[rows], values[rows])
             labels.update({name: batch[name][int(rows[-1])].as_py() for name in self._latest})
 
+    def newest(self, *key: str) -> float | None:
+        """The last value of the first worker's curve that has these strings, if it is known."""
+        for (_, *labels), (envelope, _) in self._curves.items():
+            if tuple(labels) == key:
+                value = float(envelope.points()["value"][-1])
+                return value if np.isfinite(value) else None
+        return None
+
     def part(self) -> Part:
         share = max(_FEWEST_BUCKETS, _ALL_BUCKETS // max(1, len(self._curves)))
         buckets = min(BUCKETS, 1 << (share.bit_length() - 1))
         return {
             "series": [
-                labels | {"count": e.count, "nonfinite": e.nonfinite, **e.points(buckets)}
+                labels
+                | {"count": e.count, "nonfinite": e.nonfinite, "mean": e.mean, **e.points(buckets)}
                 for e, labels in self._curves.values()
             ]
         }

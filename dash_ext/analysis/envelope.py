@@ -18,16 +18,26 @@ class Envelope:
     def __init__(self) -> None:
         self.count = 0
         self.nonfinite = 0
+        self._sum = 0.0
         # A row each for arrival number, step, time and value.
         self._points = np.empty((4, 0))
 
     def extend(self, steps: Array, times: Array, values: Array) -> None:
         arrivals = np.arange(self.count, self.count + len(values))
         self.count += len(values)
-        self.nonfinite += len(values) - int(np.count_nonzero(np.isfinite(values)))
+        finite = np.isfinite(values)
+        self.nonfinite += len(values) - int(np.count_nonzero(finite))
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._sum += float(values.sum(where=finite))
         keep = _extremes(arrivals, values, _width(self.count, BUCKETS))
         new = np.stack([arrivals[keep], steps[keep], times[keep], values[keep]])
         self._points = self._thinned(np.concatenate([self._points, new], axis=1), BUCKETS)
+
+    @property
+    def mean(self) -> float | None:
+        """Of all finite values. The points that are kept are extremes, and would not give it."""
+        finite = self.count - self.nonfinite
+        return self._sum / finite if finite and np.isfinite(self._sum) else None
 
     def points(self, buckets: int = BUCKETS) -> dict[str, Array]:
         _, step, time, value = self._thinned(self._points, buckets)

@@ -16,6 +16,8 @@ Part = dict[str, Any]
 MIME_TYPE = "application/vnd.dash-ext.v1+json"
 # Typed arrays can only look at aligned memory.
 _ALIGNMENT = 8
+# Any other type travels as float64.
+_KEPT_TYPES: dict[str, np.dtype[Any]] = {"uint8": np.dtype("u1"), "float32": np.dtype("<f4")}
 
 
 def pack(content: Part) -> bytes:
@@ -24,9 +26,9 @@ def pack(content: Part) -> bytes:
     def place(values: Any) -> Part:
         if not isinstance(values, np.ndarray):
             raise TypeError(f"a frame cannot hold a {type(values).__name__}")
-        size = 4 if values.dtype == np.float32 else 8
-        reference = {"$array": [size, len(arrays), len(values)]}
-        arrays.extend(values.astype(f"<f{size}").tobytes())
+        dtype = _KEPT_TYPES.get(values.dtype.name, np.dtype("<f8"))
+        reference = {"$array": [dtype.itemsize, len(arrays), len(values)]}
+        arrays.extend(values.astype(dtype).tobytes())
         arrays.extend(bytes(-len(arrays) % _ALIGNMENT))
         return reference
 

@@ -1,6 +1,5 @@
 """A dashboard as plain text and as static HTML, for terminals and saved notebooks."""
 
-import re
 from html import escape
 
 import numpy as np
@@ -13,8 +12,12 @@ from dash_ext.records.units import format_bytes, format_duration, format_number
 
 # With these bounds a picture stays near 100 KB.
 _MAX_CHARTS, _MAX_LINES, _BUCKETS = 8, 20, 256
-_PARTS = ("summary", "metrics", "resources", "environment", "tensors")
-SECTIONS = ("metrics", "memory", "model", "tensors", "environment")
+_PARTS = ("summary", "metrics", "resources", "environment", "tensors", "health")
+SECTIONS = ("metrics", "memory", "model", "layers", "tensors", "environment")
+_NO_METRICS = (
+    "No metrics yet. PyTorch training is recorded by itself; "
+    'in other loops, dash_ext.log({"loss": loss}) adds some.'
+)
 
 
 def _headline(summary: Part) -> list[str]:
@@ -31,21 +34,38 @@ def _more(lines: list[str], what: str) -> list[str]:
     return lines[:_MAX_LINES] + [f"and {extra:,} more {what}"] * (extra > 0)
 
 
-def _loss_first(series: list[Part]) -> list[Part]:
-    return sorted(series, key=lambda one: not re.search("loss", one["name"], re.I))
+def _charted(series: list[Part]) -> list[Part]:
+    """Not what the user logs too, nor a step's parts, nor each group's learning rate."""
+    return [s for s in series if not s["repeats"] and s["chart"] == s["name"]][:_MAX_CHARTS]
+
+
+def _metric_lines(series: list[Part]) -> list[str]:
+    lines = [
+        f"{one['name']}: {format_number(one['value'][-1])} at step {one['step'][-1]:,.0f}"
+        + (f" ({one['nonfinite']:,} NaN or Inf)" if one["nonfinite"] else "")
+        for one in series
+        if not one["repeats"]
+    ]
+    return _more(lines, "metrics")
+
+
+def _health_lines(health: Part) -> list[str]:
+    lines = [
+        f"Layer health of {one['model']}: {one['word']} ({one['evidence']})"
+        for one in health["verdicts"]
+    ]
+    if lines and health["cost"] is not None:
+        budget = "" if health["budget"] is None else f" (budget {health['budget']:g}%)"
+        lines[-1] += f". Collecting it took {round(health['cost'], 2):g}% of training time{budget}"
+    return lines
 
 
 def _lines(parts: dict[str, Part], section: str) -> list[str]:
     summary = parts["summary"]
     if section == "metrics":
-        lines = [
-            f"{one['name']}: {format_number(one['value'][-1])} at step {one['step'][-1]:,.0f}"
-            + (f" ({one['nonfinite']:,} NaN or Inf)" if one["nonfinite"] else "")
-            for one in _loss_first(parts["metrics"]["series"])
-        ]
-        return _more(lines, "metrics") or [
-            'No metrics yet: dash_ext.log({"loss": loss}) adds some.'
-        ]
+        return _metric_lines(parts["metrics"]["series"]) or [_NO_METRICS]
+    if section == "layers":
+        return _health_lines(parts["health"])
     if section == "memory":
         return [
             f"{device['device']} memory: {format_bytes(device['used'])}"
@@ -90,7 +110,7 @@ def _thinned(series: Part) -> Part:
 
 def _charts(parts: dict[str, Part], sections: tuple[str, ...]) -> list[str]:
     charts = []
-    for one in _loss_first(parts["metrics"]["series"])[: _MAX_CHARTS * ("metrics" in sections)]:
+    for one in _charted(parts["metrics"]["series"]) if "metrics" in sections else []:
         points = _thinned(one)
         steps = points["step"]
         ends = (f"{steps.min():,.0f}", f"step {steps.max():,.0f}")
@@ -121,8 +141,11 @@ def html(board: Board, sections: tuple[str, ...] = SECTIONS) -> str:
     lines = [
         line for section in sections if section != "metrics" for line in _lines(parts, section)
     ]
-    if "metrics" in sections and not 0 < len(parts["metrics"]["series"]) <= _MAX_CHARTS:
-        lines = _lines(parts, "metrics")[_MAX_CHARTS * bool(parts["metrics"]["series"]) :] + lines
+    if "metrics" in sections:
+        series = parts["metrics"]["series"]
+        drawn = set(map(id, _charted(series)))
+        rest = _metric_lines([one for one in series if id(one) not in drawn])
+        lines = (rest if series else [_NO_METRICS]) + lines
     return (
         '<div class="dx-still" style="font-family:sans-serif;font-size:13px;line-height:1.6">'
         f"<div><b>{escape(summary['name'])}</b> · {' · '.join(map(escape, _headline(summary)))}"

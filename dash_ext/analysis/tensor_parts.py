@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from dash_ext.analysis.frames import Part
 from dash_ext.records import columns
+from dash_ext.records.layers import WEIGHT
 from dash_ext.records.previews import TensorRecord
 from dash_ext.records.structs import from_row
 
@@ -95,7 +96,8 @@ class Weights:
         self._latest: dict[tuple[Any, Any], Part] = {}
 
     def add(self, batch: pa.RecordBatch) -> None:
-        batch = columns.keep(batch, "role", ["weight"])
+        # Rows without text are layer health.
+        batch = columns.keep(batch.filter(batch["text"].is_valid()), "role", [WEIGHT])
         keys = zip(batch["model_name"].to_pylist(), batch["name"].to_pylist(), strict=True)
         rows = {key: row for row, key in enumerate(keys)}
         new = [key for key in rows if key not in self._latest]
