@@ -24,6 +24,12 @@ export function formatDuration(seconds: number): string {
   return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
+export function formatSeconds(seconds: number): string {
+  if (seconds === 0 || !(seconds < 0.9995)) return `${formatNumber(seconds, 3)} s`;
+  const [factor, unit] = seconds < 0.9995e-3 ? [1e6, 'µs'] : [1e3, 'ms'];
+  return `${formatNumber(seconds * factor, 3)} ${unit}`;
+}
+
 /** Elapsed time on an axis, where neighbouring ticks have to differ: 0:05, 12:30, 1:02:00. */
 export function formatClock(seconds: number): string {
   const tenths = Math.round(seconds * 10);
@@ -61,6 +67,7 @@ const SUFFIXES: Record<string, string> = {
 
 export function formatReading(value: number, unit: string): string {
   if (unit === 'bytes') return formatBytes(value);
+  if (unit === 'seconds') return formatSeconds(value);
   return unit === 'count'
     ? formatInteger(value)
     : `${formatNumber(value, 3)} ${SUFFIXES[unit] ?? unit}`;

@@ -3,10 +3,9 @@ import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 
 import { formatNumber } from '../format';
 import type { Grid } from '../sources/parts';
-import { type ColourScale, colourScale } from './colours';
+import { type ColourScale, colourScale, NAN_COLOUR } from './colours';
 
-// Neither is on a colour scale, and a mark tells them apart without colour.
-const NAN_COLOUR = '#ff2bd1';
+// On no colour scale either, and a mark tells it from NaN without colour.
 const INF_COLOUR = '#ff2a1f';
 const MAX_CELL = 28;
 

@@ -9,6 +9,14 @@ export interface Line {
   faint?: boolean;
 }
 
+/** A shaded range behind the lines. Without `x` it has one low and high, and spans the chart. */
+export interface Area {
+  colour: string;
+  x?: ArrayLike<number>;
+  low: number[];
+  high: number[];
+}
+
 // With more restarts than this the steps are simply out of order, and are sorted instead.
 const MAX_PASSES = 8;
 

@@ -2,7 +2,7 @@ import uPlot from 'uplot';
 
 import { formatClock, formatInteger } from '../format';
 import { ALERT, onThemeChange } from './colours';
-import { align, type Line } from './lines';
+import { align, type Area, type Line } from './lines';
 import { type Scale, type ScaleOptions, verticalScale } from './scales';
 
 export interface Axes extends ScaleOptions {
@@ -22,7 +22,8 @@ export class Plot {
   private layout = '';
   private lines: Line[] = [];
   private axes: Axes = { x: 'step' };
-  private ticks: Scale['ticks'] = [];
+  private areas: Area[] = [];
+  private scale: Scale = verticalScale([], 1, {});
   private zoom: [number, number] | null = null;
   private range: [number, number] = [0, 1];
   private readonly resizer = new ResizeObserver(() => this.chart?.setSize(this.size()));
@@ -36,9 +37,9 @@ export class Plot {
     this.resizer.observe(element);
   }
 
-  update(lines: Line[], axes: Axes): void {
+  update(lines: Line[], axes: Axes, areas: Area[] = []): void {
     const zoom = axes.x === this.axes.x ? this.zoom : null;
-    [this.lines, this.axes] = [lines, axes];
+    [this.lines, this.axes, this.areas] = [lines, axes, areas];
     this.zoomTo(zoom);
   }
 
@@ -54,8 +55,12 @@ export class Plot {
     const inside = lines.flatMap(({ x, y }) =>
       Array.from(y).filter((_, i) => x[i] >= from && x[i] <= to),
     );
+    for (const { x, low, high } of this.areas) {
+      const shown = (_: number, i: number) => !x || (x[i] >= from && x[i] <= to);
+      inside.push(...low.filter(shown), ...high.filter(shown));
+    }
     const scale = verticalScale(inside, Math.floor(this.size().height / PIXELS_PER_TICK), axes);
-    this.ticks = scale.ticks;
+    this.scale = scale;
     const data = align(lines, (y) => scale.place(y));
 
     const layout = JSON.stringify([axes, lines.map((line) => [line.colour, line.faint])]);
@@ -106,9 +111,9 @@ export class Plot {
         {
           ...axis,
           grid: GRID,
-          size: () => 12 + 6.6 * Math.max(4, ...this.ticks.map(({ label }) => label.length)),
-          splits: () => this.ticks.map(({ at }) => at),
-          values: () => this.ticks.map(({ label }) => label),
+          size: () => 12 + 6.6 * Math.max(4, ...this.scale.ticks.map(({ label }) => label.length)),
+          splits: () => this.scale.ticks.map(({ at }) => at),
+          values: () => this.scale.ticks.map(({ label }) => label),
         },
       ],
       series: [
@@ -121,6 +126,7 @@ export class Plot {
         })),
       ],
       hooks: {
+        drawAxes: [(chart) => this.shadeAreas(chart)],
         draw: [(chart) => !axes.unit && this.markNonFinite(chart)],
         setCursor: [
           (chart) => {
@@ -137,6 +143,31 @@ export class Plot {
     const { left, width } = chart.select;
     chart.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
     if (width > 4) this.zoomTo([chart.posToVal(left, 'x'), chart.posToVal(left + width, 'x')]);
+  }
+
+  private shadeAreas(chart: uPlot): void {
+    const { ctx, bbox } = chart;
+    ctx.save();
+    ctx.beginPath();
+    ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
+    ctx.clip();
+    for (const { colour, x, low, high } of this.areas) {
+      const xs = x ?? this.range;
+      const corner = (i: number, side: number[]): [number, number] => [
+        chart.valToPos(xs[i], 'x', true),
+        chart.valToPos(this.scale.place(side[x ? i : 0]) ?? NaN, 'y', true),
+      ];
+      ctx.beginPath();
+      for (let i = 1; i < xs.length; i++) {
+        const corners = [corner(i - 1, low), corner(i, low), corner(i, high), corner(i - 1, high)];
+        if (xs[i] < xs[i - 1] || corners.flat().some(Number.isNaN)) continue;
+        ctx.moveTo(...corners[3]);
+        for (const point of corners) ctx.lineTo(...point);
+      }
+      ctx.fillStyle = `${colour}30`;
+      ctx.fill();
+    }
+    ctx.restore();
   }
 
   /** A curve that turns to NaN must not simply end. */

@@ -5,7 +5,7 @@
  * or small ones, all of which training produces. So it is only ever given heights from 0 to 1.
  */
 
-import { formatBytes, formatNumber, formatTicks } from '../format';
+import { formatBytes, formatNumber, formatSeconds, formatTicks } from '../format';
 
 export interface Scale {
   /** A value's height, or null for one that cannot be drawn. */
@@ -49,7 +49,7 @@ export function verticalScale(
   const { unit, log } = options;
   // Linear values are quartered, so that no width or margin can overflow.
   const measure = (value: number) => (log ? Math.log10(value) : value / 4);
-  let [low, high] = [unit ? 0 : Infinity, -Infinity];
+  let [low, high] = [unit && !log ? 0 : Infinity, -Infinity];
   for (const value of values) {
     const measured = measure(value);
     if (Number.isFinite(measured))
@@ -59,7 +59,7 @@ export function verticalScale(
   const size = Math.max(Math.abs(low), Math.abs(high), log ? 1 : 0);
   const flat = high - low <= Math.max(size * FINEST, 1e-300);
   const margin = flat ? (log ? 0.3 : size > 1e-300 ? size / 10 : 0.25) : (high - low) * MARGIN;
-  [low, high] = [unit ? low : low - margin, high + margin];
+  [low, high] = [unit && !log ? low : low - margin, high + margin];
 
   const place = (value: number) => {
     const height = (measure(value) - low) / (high - low);
@@ -82,8 +82,10 @@ export function verticalScale(
   const labels =
     unit === 'bytes'
       ? ticks.map(formatBytes)
-      : decades
-        ? ticks.map((t) => formatNumber(t))
-        : formatTicks(ticks);
+      : unit === 'seconds'
+        ? ticks.map(formatSeconds)
+        : decades
+          ? ticks.map((t) => formatNumber(t))
+          : formatTicks(ticks);
   return { place, ticks: ticks.map((tick, n) => ({ at: place(tick) ?? 0, label: labels[n] })) };
 }

@@ -17,6 +17,7 @@ export function unpack(bytes: Uint8Array): Frame {
     if (!Array.isArray(value?.$array)) return value;
     const [size, offset, count] = value.$array as number[];
     const start = byteOffset + 4 + length + offset;
+    if (size === 1) return new Uint8Array(buffer, start, count);
     return size === 4
       ? new Float32Array(buffer, start, count)
       : new Float64Array(buffer, start, count);

@@ -1,5 +1,7 @@
 /** What dash_ext/analysis/board.py sends. Times are microseconds since 1970. */
 
+import type { Band, Health, LayeredModel } from './layer-parts';
+
 export interface SessionInfo {
   session_id: string;
   name: string;
@@ -37,9 +39,18 @@ export interface Series {
   worker: string;
   count: number;
   nonfinite: number;
+  /** Of all the finite values that were recorded. */
+  mean: number | null;
   step: Float64Array;
   time: Float64Array;
   value: Float64Array;
+}
+
+/** Metrics come in order of interest. dash_ext/analysis/metric_order.py explains the labels. */
+export interface Metric extends Series {
+  chart: string;
+  measures: string | null;
+  repeats: boolean;
 }
 
 /** An unknown reading is NaN; `reason` is that of the latest one. */
@@ -172,11 +183,13 @@ export interface Hardware extends Report {
 
 interface Contents {
   summary: Summary;
-  metrics: { series: Series[] };
+  metrics: { series: Metric[] };
   resources: { series: ResourceSeries[] };
   environment: { software: Software | null; hardware: Hardware | null; config: [string, string][] };
   models: { models: Model[]; options?: TreeOptions };
   weights: { weights: { model: string; name: string; preview: Preview }[] };
+  layers: { models: LayeredModel[]; band: Band; left_out: number };
+  health: Health;
   tensors: { tensors: RecordedTensor[]; left_out: number; title?: string | null };
 }
 
@@ -190,5 +203,7 @@ export const PART_NAMES: PartName[] = [
   'environment',
   'models',
   'weights',
+  'layers',
+  'health',
   'tensors',
 ];

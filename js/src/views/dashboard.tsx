@@ -6,6 +6,8 @@ import { formatDate, formatDuration } from '../format';
 import type { Summary } from '../sources/parts';
 import { Environment } from './environment';
 import { Hardware } from './hardware';
+import { Layers } from './layers';
+import { type LayerFocus, LayerLink } from './layers/focus';
 import { Memory } from './memory';
 import { Metrics } from './metrics';
 import { Models } from './model';
@@ -14,7 +16,7 @@ import { Loading, Status } from './pieces';
 import { Tensors } from './tensors';
 import { useParts, useSource } from './use-parts';
 
-const TABS = { Overview, Metrics, Memory, Model: Models, Tensors, Hardware, Environment };
+const TABS = { Overview, Metrics, Layers, Memory, Model: Models, Tensors, Hardware, Environment };
 type Tab = keyof typeof TABS;
 const TAB_NAMES = Object.keys(TABS) as Tab[];
 
@@ -97,6 +99,15 @@ export function Dashboard(): JSX.Element {
   const { summary } = useParts('summary');
   const { error } = useSource();
   const [tab, setTab] = useState<Tab>('Overview');
+  const [focus, setFocus] = useState<LayerFocus & { session?: string }>({});
+  const session = summary?.session_id;
+  const link = {
+    focus: focus.session === session ? focus : {},
+    open(next: LayerFocus) {
+      setFocus({ ...next, session });
+      setTab('Layers');
+    },
+  };
   const View: () => JSX.Element = TABS[tab] as () => JSX.Element;
   const ending =
     summary?.status === 'killed'
@@ -104,7 +115,7 @@ export function Dashboard(): JSX.Element {
       : summary?.exception;
   const notices = [error, ending, ...(summary?.warnings ?? [])].filter(Boolean);
   return (
-    <>
+    <LayerLink.Provider value={link}>
       {summary && <Header summary={summary} />}
       {notices.map((notice) => (
         <p key={notice} class="dx-notice" role="alert">
@@ -115,6 +126,6 @@ export function Dashboard(): JSX.Element {
       <div class="dx-stack" role="tabpanel" aria-label={tab}>
         {summary ? <View key={summary.session_id} /> : !error && <Loading />}
       </div>
-    </>
+    </LayerLink.Provider>
   );
 }

@@ -6,14 +6,17 @@ import { LineChart } from '../charts/line-chart';
 import { formatInteger, plural } from '../format';
 import type { Series, Summary } from '../sources/parts';
 import { Choice, contains, Empty, Loading, Search } from './pieces';
-import { byName, elapsed } from './series';
+import { byChart, elapsed, lineColour, STEP_TIME } from './series';
 import { useParts } from './use-parts';
 
 // More charts than this come at the press of a button.
 const PAGE = 48;
 
 export const NoMetrics = (): JSX.Element => (
-  <Empty line={'dash_ext.log({"loss": loss})'}>No metric has been logged. In your loop:</Empty>
+  <Empty line={'dash_ext.log({"loss": loss})'}>
+    No metric yet. PyTorch training is recorded by itself, from its first step. In another loop, or
+    for metrics of your own:
+  </Empty>
 );
 
 interface ChartProps {
@@ -24,23 +27,44 @@ interface ChartProps {
   log?: boolean;
 }
 
+/** What tells a line from the others of its chart. */
+function lineLabel(chart: string, one: Series, all: Series[]): string {
+  const own = one.name.slice(chart.length + 1) || (chart === STEP_TIME ? 'step' : 'group0');
+  return [
+    all.some(({ name }) => name !== chart) && own,
+    all.some(({ worker }) => worker !== one.worker) && `worker ${one.worker}`,
+  ]
+    .filter(Boolean)
+    .join(', ');
+}
+
 export function MetricChart({ name, series, summary, x = 'step', log }: ChartProps): JSX.Element {
   const [id, created] = [summary?.session_id ?? '', summary?.created];
   const lines = useMemo(
     () =>
       series.map((one, n) => ({
-        label: `worker ${one.worker}`,
-        colour: series.length > 1 ? PALETTE[n % PALETTE.length] : sessionColour(id),
+        label: lineLabel(name, one, series),
+        colour:
+          lineColour(one.name) ??
+          (series.length > 1 ? PALETTE[n % PALETTE.length] : sessionColour(id)),
         x: x === 'step' ? one.step : elapsed(one, created),
         y: one.value,
       })),
-    [series, id, created, x],
+    [name, series, id, created, x],
   );
   const sum = (size: (one: Series) => number) =>
     series.reduce((total, one) => total + size(one), 0);
+  const title = series.length === 1 ? series[0].name : name;
   const [count, nonfinite] = [sum((one) => one.count), sum((one) => one.nonfinite)];
   return (
-    <LineChart title={name} lines={lines} count={count} x={x} log={log}>
+    <LineChart
+      title={title}
+      lines={lines}
+      count={count}
+      x={x}
+      log={log}
+      unit={name === STEP_TIME ? 'seconds' : undefined}
+    >
       {nonfinite > 0 && <span class="dx-alert">{formatInteger(nonfinite)} NaN or Inf</span>}
       {log && series.some((one) => one.value.some((value) => value <= 0)) && (
         <span>values of 0 or less are not drawn</span>
@@ -60,10 +84,10 @@ export function Metrics(): JSX.Element {
   const [x, setX] = useState<'step' | 'time'>('step');
   const [log, setLog] = useState(false);
   const [limit, setLimit] = useState(PAGE);
-  const groups = useMemo(() => byName(metrics?.series ?? []), [metrics]);
+  const groups = useMemo(() => byChart(metrics?.series ?? []), [metrics]);
   if (!metrics) return <Loading />;
   if (!groups.length) return <NoMetrics />;
-  const found = groups.filter(([name]) => contains(name, search));
+  const found = groups.filter(([, series]) => series.some(({ name }) => contains(name, search)));
   return (
     <>
       <div class="dx-controls">

@@ -2,11 +2,13 @@ import type { JSX } from 'preact';
 import { useMemo } from 'preact/hooks';
 
 import { formatBytes, formatInteger, formatNumber } from '../format';
-import type { Summary } from '../sources/parts';
+import type { Metric, Summary } from '../sources/parts';
+import { HealthTile } from './layers/health';
 import { MetricChart, NoMetrics } from './metrics';
 import { Bytes, Count, Loading, Tile } from './pieces';
 import { MemoryChart } from './resource-chart';
-import { byDevice, byName, last, stepRate } from './series';
+import { byDevice, byChart, last, stepRate } from './series';
+import { StepTime } from './step-time';
 import { useParts } from './use-parts';
 
 // The rest are one click away.
@@ -15,6 +17,22 @@ const METRICS_SHOWN = 3;
 function sayRate(rate: number | null): string {
   if (rate === null) return '';
   return rate >= 1 ? `${formatNumber(rate, 3)} steps/s` : `${formatNumber(1 / rate, 3)} s/step`;
+}
+
+function MetricTile({ label, metric }: { label: string; metric?: Metric }): JSX.Element {
+  if (!metric)
+    return (
+      <Tile label={label} note="not recorded">
+        –
+      </Tile>
+    );
+  const [first, latest] = [metric.value[0], last(metric.value)];
+  const steady = metric.count > 1 && metric.value.every((value) => value === first);
+  return (
+    <Tile label={label} note={steady ? 'constant' : `from ${formatNumber(first)}`}>
+      <span title={String(latest)}>{formatNumber(latest)}</span>
+    </Tile>
+  );
 }
 
 function MemoryTile({ memory }: Pick<Summary, 'memory'>): JSX.Element {
@@ -36,7 +54,7 @@ function MemoryTile({ memory }: Pick<Summary, 'memory'>): JSX.Element {
 function ParameterTile({ models }: Pick<Summary, 'models'>): JSX.Element {
   if (models.length === 0) {
     return (
-      <Tile label="Parameters" note={<code>dash_ext.watch(model)</code>}>
+      <Tile label="Parameters" note="no model yet">
         –
       </Tile>
     );
@@ -52,19 +70,24 @@ function ParameterTile({ models }: Pick<Summary, 'models'>): JSX.Element {
 }
 
 export function Overview(): JSX.Element {
-  const { summary, metrics, resources, environment } = useParts(
+  const { summary, metrics, resources, environment, health } = useParts(
     'summary',
     'metrics',
     'resources',
     'environment',
+    'health',
   );
-  const groups = useMemo(() => byName(metrics?.series ?? []), [metrics]);
+  const groups = useMemo(
+    () => byChart(metrics?.series.filter((one) => !one.repeats) ?? []),
+    [metrics],
+  );
   const devices = useMemo(
     () => byDevice(resources?.series ?? [], environment?.hardware),
     [resources, environment],
   );
   if (!summary || !metrics) return <Loading />;
   const headline = groups.at(0)?.[1][0];
+  const rate = metrics.series.find((one) => one.measures === 'auto/lr');
   // The heartbeat comes once a second; the curves are fresher.
   const steps = [summary.step, ...metrics.series.map((one) => last(one.step))].filter(
     (step) => step !== null,
@@ -72,22 +95,15 @@ export function Overview(): JSX.Element {
   const step = steps.reduce((a, b) => Math.max(a, b), -Infinity);
   return (
     <>
-      <div class="dx-tiles">
+      <div class="dx-tiles dx-six">
         <Tile label="Step" note={sayRate(stepRate(metrics.series))}>
           {steps.length ? formatInteger(step) : '–'}
         </Tile>
-        <Tile
-          label={headline?.name ?? 'Loss'}
-          note={headline && `from ${formatNumber(headline.value[0])}`}
-        >
-          {headline ? (
-            <span title={String(last(headline.value))}>{formatNumber(last(headline.value))}</span>
-          ) : (
-            '–'
-          )}
-        </Tile>
+        <MetricTile label={headline?.name ?? 'Loss'} metric={headline} />
+        <MetricTile label="Learning rate" metric={rate} />
         <MemoryTile memory={summary.memory} />
         <ParameterTile models={summary.models} />
+        <HealthTile health={health} />
       </div>
       <div class="dx-grid dx-pairs">
         {groups.length === 0 && <NoMetrics />}
@@ -98,6 +114,7 @@ export function Overview(): JSX.Element {
           <MemoryChart key={device} device={device} readings={readings} created={summary.created} />
         ))}
       </div>
+      <StepTime series={metrics.series} />
     </>
   );
 }

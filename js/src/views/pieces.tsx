@@ -135,23 +135,34 @@ export interface Share {
   colour?: string;
 }
 
-export function SplitBar({ shares }: { shares: Share[] }): JSX.Element {
-  const style = (share: Share) => ({ background: share.colour ?? 'var(--dx-well)' });
+interface BarProps {
+  shares: { label: string; size: number; colour?: string }[];
+  say: (size: number) => ComponentChildren;
+}
+
+export const SplitBar = ({ shares }: { shares: Share[] }): JSX.Element => (
+  <ShareBar
+    shares={shares.map((share) => ({ ...share, size: share.bytes }))}
+    say={(size) => <Bytes value={size} />}
+  />
+);
+
+export function ShareBar({ shares, say }: BarProps): JSX.Element {
+  // Growth factors that add up to less than 1 would not fill the bar.
+  const percent = 100 / (shares.reduce((sum, { size }) => sum + size, 0) || 1);
+  const style = (share: { colour?: string }) => ({ background: share.colour ?? 'var(--dx-well)' });
   return (
     <div class="dx-split">
       <div class="dx-split-bar">
         {shares.map((share) => (
-          <i key={share.label} style={{ ...style(share), flexGrow: share.bytes }} />
+          <i key={share.label} style={{ ...style(share), flexGrow: share.size * percent }} />
         ))}
       </div>
       <div class="dx-legend">
         {shares.map((share) => (
           <span key={share.label}>
             <i style={style(share)} />
-            {share.label}{' '}
-            <b>
-              <Bytes value={share.bytes} />
-            </b>
+            {share.label} <b>{say(share.size)} </b>
           </span>
         ))}
       </div>

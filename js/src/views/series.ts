@@ -1,6 +1,7 @@
 /** What the views work out from curves. */
 
-import type { Hardware, ResourceSeries, Series } from '../sources/parts';
+import { PALETTE } from '../charts/colours';
+import type { Hardware, Metric, ResourceSeries, Series } from '../sources/parts';
 
 export const last = (values: Float64Array): number => values[values.length - 1];
 
@@ -10,12 +11,37 @@ export function elapsed(series: Series, created: number | null | undefined): Flo
   return series.time.map((time) => Math.max(0, time - start) / 1e6);
 }
 
-/** Each name with its workers' curves; losses first, and otherwise in the order of logging. */
-export function byName(series: Series[]): [string, Series[]][] {
-  const groups = new Map<string, Series[]>();
-  for (const one of series) groups.set(one.name, [...(groups.get(one.name) ?? []), one]);
-  const rank = (name: string) => (/loss/i.test(name) ? 0 : 1);
-  return [...groups].sort(([a], [b]) => rank(a) - rank(b));
+/** Each chart's title with its curves: those of its workers, and of the names that share it. */
+export function byChart(series: Metric[]): [string, Metric[]][] {
+  const groups = new Map<string, Metric[]>();
+  for (const one of series) groups.set(one.chart, [...(groups.get(one.chart) ?? []), one]);
+  return [...groups];
+}
+
+export const STEP_TIME = 'auto/step_time';
+const STEP_PARTS = ['data', 'forward', 'backward', 'optimizer'];
+
+/** A part of a step has one colour wherever it shows. */
+export function lineColour(name: string): string | undefined {
+  const part = STEP_PARTS.findIndex((one) => name === `${STEP_TIME}/${one}`);
+  return part < 0 ? undefined : PALETTE[part + 1];
+}
+
+/** The first worker's mean step in seconds, and its parts as far as they are known. */
+export function stepSplit(series: Series[]): { whole: number; parts: [string, number][] } | null {
+  const whole = series.find(({ name }) => name === STEP_TIME);
+  const parts = STEP_PARTS.flatMap((part): [string, number][] => {
+    const mean = series.find(
+      ({ name, worker }) => name === `${STEP_TIME}/${part}` && worker === whole?.worker,
+    )?.mean;
+    return mean == null ? [] : [[part, mean]];
+  });
+  if (whole?.mean == null || parts.length === 0) return null;
+  const rest = parts.reduce((left, [, mean]) => left - mean, whole.mean);
+  return {
+    whole: whole.mean,
+    parts: rest > whole.mean / 100 ? [...parts, ['other', rest]] : parts,
+  };
 }
 
 const RATE_MICROSECONDS = 10e6;

@@ -148,7 +148,12 @@ export function Models(): JSX.Element {
   if (!part) return <Loading />;
   const { models } = part;
   if (models.length === 0) {
-    return <Empty line="dash_ext.watch(model)">No model is being watched. Before your loop:</Empty>;
+    return (
+      <Empty line="dash_ext.watch(model)">
+        No model yet. A PyTorch model is found by itself once it trains. To see it sooner, or for
+        another framework:
+      </Empty>
+    );
   }
   const model = models.find((one) => one.name === chosen) ?? models[0];
   return (

@@ -1,0 +1,122 @@
+import type { JSX } from 'preact';
+import { useContext, useMemo, useState } from 'preact/hooks';
+
+import { plural } from '../../format';
+import type { Band, LayeredModel, Role, Statistic } from '../../sources/layer-parts';
+import { Choice, contains, Empty, Loading, Search } from '../pieces';
+import { useParts } from '../use-parts';
+import { Detail } from './detail';
+import { LayerLink } from './focus';
+import { HealthLine } from './health';
+import { Ratios, Shapes } from './lists';
+import { MapCard } from './map';
+import { measured, ROLES, rowOf, STATISTICS, trackOf } from './tracks';
+
+function ModelLayers({ model, band }: { model: LayeredModel; band: Band }): JSX.Element {
+  const { focus: anywhere, open } = useContext(LayerLink);
+  const focus = anywhere.model === model.name ? anywhere : {};
+  const [wanted, setWanted] = useState<Statistic>('magnitude');
+  const [search, setSearch] = useState('');
+  const track =
+    model.tracks.find(({ role }) => role === focus.role) ??
+    model.tracks.find((one) => focus.layer !== undefined && rowOf(one, focus.layer) >= 0) ??
+    model.tracks[0];
+  const statistic = wanted === 'ratio' && track.role !== 'update' ? 'magnitude' : wanted;
+  const all = useMemo(() => [...track.names.keys()].filter((n) => measured(track, n)), [track]);
+  const rows = useMemo(
+    () => all.filter((row) => contains(track.names[row], search)),
+    [track, all, search],
+  );
+  const layer = focus.layer ?? track.names[all[0] ?? 0];
+  const [updates, outputs] = [trackOf(model, 'update'), trackOf(model, 'activation')];
+  const setRole = (role: Role) => open({ ...focus, model: model.name, role });
+  const onSelect = (layer: string) => open({ model: model.name, role: track.role, layer });
+  const listed = { search, layer, onSelect };
+
+  function setStatistic(next: Statistic): void {
+    setWanted(next);
+    if (next === 'ratio') setRole('update');
+  }
+
+  return (
+    <>
+      <div class="dx-controls">
+        <Choice
+          label="Role"
+          value={track.role}
+          onChange={setRole}
+          options={model.tracks.map(({ role }) => [role, ROLES[role]])}
+        />
+        <select
+          aria-label="Statistic"
+          value={statistic}
+          onChange={(event) => setStatistic(event.currentTarget.value as Statistic)}
+        >
+          {Object.entries(STATISTICS).map(([name, label]) => (
+            <option key={name} value={name} disabled={name === 'ratio' && !updates}>
+              {label}
+            </option>
+          ))}
+        </select>
+        <Search label="Find a layer" value={search} onChange={setSearch} />
+      </div>
+      {rows.length > 0 ? (
+        <MapCard {...{ track, statistic, rows, onSelect }} selected={rowOf(track, layer)} />
+      ) : all.length > 0 ? (
+        <Empty>No layer’s name contains “{search}”.</Empty>
+      ) : (
+        <Empty>
+          {ROLES[track.role]} have no statistics:{' '}
+          {Object.values(track.reasons).at(0) ?? 'none were recorded'}.
+        </Empty>
+      )}
+      <Detail model={model} track={track} layer={layer} band={band} />
+      <div class="dx-grid dx-wide">
+        {updates && <Ratios track={updates} band={band} {...listed} />}
+        {outputs && <Shapes track={outputs} {...listed} />}
+      </div>
+    </>
+  );
+}
+
+export function Layers(): JSX.Element {
+  const { layers, health } = useParts('layers', 'health');
+  const { focus, open } = useContext(LayerLink);
+  if (!layers) return <Loading />;
+  const { models, band, left_out } = layers;
+  if (models.length === 0) {
+    return (
+      <Empty line="dash_ext.watch(model)">
+        No layer has been measured yet. A PyTorch model is measured by itself once it trains. For
+        another, or with automatic capture off:
+      </Empty>
+    );
+  }
+  const model = models.find(({ name }) => name === focus.model) ?? models[0];
+  return (
+    <>
+      {models.length > 1 && (
+        <div class="dx-chips" role="group" aria-label="Models">
+          {models.map(({ name }) => (
+            <button
+              key={name}
+              aria-pressed={name === model.name}
+              onClick={() => open({ model: name })}
+            >
+              {name}
+            </button>
+          ))}
+        </div>
+      )}
+      {health && <HealthLine health={health} model={model.name} />}
+      {model.unavailable.map(([role, reason]) => (
+        <p key={role} class="dx-muted">
+          {ROLES[role]} are unavailable: {reason}.
+        </p>
+      ))}
+      {model.tracks.length > 0 && <ModelLayers key={model.name} model={model} band={band} />}
+      {model.worker !== null && <p class="dx-muted">As measured by worker {model.worker}.</p>}
+      {left_out > 0 && <p class="dx-muted">Not shown: {plural(left_out, 'more model')}.</p>}
+    </>
+  );
+}

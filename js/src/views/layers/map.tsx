@@ -1,0 +1,104 @@
+import type { JSX } from 'preact';
+import { useMemo } from 'preact/hooks';
+
+import { colourScale, NAN_COLOUR } from '../../charts/colours';
+import { type Decades, decades } from '../../charts/decades';
+import { LayerMap, type Paint } from '../../charts/layer-map';
+import { Ticks } from '../../charts/ticks';
+import { formatInteger } from '../../format';
+import type { Statistic, Track } from '../../sources/layer-parts';
+import { history, layerLabel, ROLES, sayCell, STATISTICS, stepLabel } from './tracks';
+
+const RAMP = colourScale(0, 1);
+// A log scale has no place for zero.
+const ZERO_COLOUR = '#8d949c';
+const SHARES: Decades = {
+  share: (value) => value,
+  ticks: [0, 0.5, 1].map((at) => ({ at, label: `${at * 100}%` })),
+};
+
+interface Props {
+  track: Track;
+  statistic: Statistic;
+  rows: number[];
+  selected: number;
+  onSelect: (name: string) => void;
+}
+
+function caveats(track: Track, rows: number[]): string[] {
+  const of = (shown: number, all: number, what: string) =>
+    shown < all ? [`${formatInteger(shown)} of ${formatInteger(all)} ${what}`] : [];
+  const thinned = [
+    ...of(track.steps.length, track.passes, 'passes'),
+    ...of(track.names.length, track.tensors, 'tensors'),
+  ];
+  const sampled = rows.filter((row) => track.sampled[row]).length;
+  return [
+    'A column is one pass; passes are not evenly spaced in steps.',
+    thinned.length ? `Showing ${thinned.join(' and ')}; exports hold them all.` : '',
+    sampled ? `Rows marked ≈ (${formatInteger(sampled)}) are estimates from a sample.` : '',
+  ].filter(Boolean);
+}
+
+export function MapCard({ track, statistic, rows, selected, onSelect }: Props): JSX.Element {
+  const log = statistic !== 'zeros';
+  const { scale, paint, zeros, broken } = useMemo(() => {
+    const values = rows.map((row) => history(track, statistic, row));
+    const counts = rows.map((row) => history(track, 'nonfinite', row));
+    const scale = log ? decades(values.flatMap((one) => [...one])) : SHARES;
+    const isBroken = (row: number, column: number) =>
+      counts[row][column] > 0 || Math.abs(values[row][column]) === Infinity;
+    const paint: Paint = (row, column) => {
+      const value = values[row][column];
+      if (isBroken(row, column)) return NAN_COLOUR;
+      if (Number.isNaN(value)) return null;
+      return log && value === 0 ? ZERO_COLOUR : RAMP.colour(scale.share(value));
+    };
+    const zeros = log && values.some((one) => one.includes(0));
+    const broken = values.some((one, row) => one.some((_, column) => isBroken(row, column)));
+    return { scale, paint, zeros, broken };
+  }, [track, statistic, rows, log]);
+  const title =
+    statistic === 'ratio'
+      ? 'Update-to-weight ratio'
+      : `${ROLES[track.role]}: ${STATISTICS[statistic].toLowerCase()}`;
+
+  return (
+    <figure class="dx-card" aria-label="Layers by step" data-points={track.passes}>
+      <figcaption class="dx-map-heading">
+        <span>
+          <b>{title}</b>{' '}
+          {log && <span class="dx-muted">{statistic === 'mean' && 'absolute, '}log scale</span>}
+        </span>
+        <small class="dx-legend">
+          {broken && (
+            <span>
+              <i style={{ background: NAN_COLOUR }} />
+              NaN or Inf
+            </span>
+          )}
+          {zeros && (
+            <span>
+              <i style={{ background: ZERO_COLOUR }} />
+              zero
+            </span>
+          )}
+        </small>
+        <div class="dx-map-ramp">
+          <i style={{ background: RAMP.gradient }} />
+          <Ticks ticks={scale.ticks} />
+        </div>
+      </figcaption>
+      <LayerMap
+        label={title}
+        rows={rows.map((row) => layerLabel(track.names[row]) + (track.sampled[row] ? ' ≈' : ''))}
+        columns={[...track.steps].map(stepLabel)}
+        paint={paint}
+        say={(row, column) => sayCell(track, statistic, rows[row], column)}
+        selected={rows.indexOf(selected)}
+        onSelect={(row) => onSelect(track.names[rows[row]])}
+      />
+      <small class="dx-muted">{caveats(track, rows).join(' ')}</small>
+    </figure>
+  );
+}

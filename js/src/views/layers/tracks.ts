@@ -1,0 +1,73 @@
+/** What the Layers tab works out from tracks. */
+
+import type { Ridge } from '../../charts/ridges';
+import { formatInteger, formatNumber } from '../../format';
+import type { LayeredModel, Role, Statistic, Track } from '../../sources/layer-parts';
+
+export const ROLES: Record<Role, string> = {
+  gradient: 'Gradients',
+  update: 'Updates',
+  weight: 'Weights',
+  activation: 'Activations',
+};
+
+export const STATISTICS: Record<Statistic, string> = {
+  magnitude: 'Mean magnitude',
+  norm: 'Norm',
+  std: 'Deviation',
+  mean: 'Mean',
+  zeros: 'Share of zeros',
+  ratio: 'Update ratio',
+};
+
+export const layerLabel = (name: string): string => name || '(model)';
+
+export const stepLabel = (step: number): string => (step < 0 ? 'start' : formatInteger(step));
+
+export const formatShare = (share: number): string => `${formatNumber(share * 100, 3)}%`;
+
+export const trackOf = (model: LayeredModel, role: Role): Track | undefined =>
+  model.tracks.find((track) => track.role === role);
+
+/** One tensor's values at each of the track's steps. */
+export function history(track: Track, field: keyof Track['values'], row: number): Float32Array {
+  const width = track.steps.length;
+  const values = track.values[field];
+  return values?.subarray(row * width, (row + 1) * width) ?? new Float32Array(width).fill(NaN);
+}
+
+/** Whether a row has any statistics. A layer that only contains others has none. */
+export const measured = (track: Track, row: number): boolean =>
+  history(track, 'mean', row).some((value) => !Number.isNaN(value)) ||
+  history(track, 'nonfinite', row).some((count) => count > 0);
+
+const owner = (parameter: string) => parameter.replace(/[./]?[^./]*$/, '');
+
+/** The row of a name, or else of a parameter's layer, or of a layer's first parameter; or -1. */
+export function rowOf({ names, role }: Pick<Track, 'names' | 'role'>, name: string): number {
+  if (names.includes(name)) return names.indexOf(name);
+  if (role !== 'activation') return names.findIndex((other) => owner(other) === name);
+  // A name without an owner may be a layer that is not shown, and is not the model itself.
+  return owner(name) ? names.indexOf(owner(name)) : -1;
+}
+
+export function ridgesOf(track: Track, row: number): Ridge[] {
+  const { columns, width, heights, low, high, bins } = track.histograms;
+  return columns.flatMap((column, n) => {
+    const cell = row * columns.length + n;
+    if (!(bins[cell] > 0) || !Number.isFinite(low[cell]) || !Number.isFinite(high[cell])) return [];
+    const bars = heights.subarray(cell * width, cell * width + bins[cell]);
+    return [{ label: stepLabel(track.steps[column]), low: low[cell], high: high[cell], bars }];
+  });
+}
+
+/** A cell in words. */
+export function sayCell(track: Track, statistic: Statistic, row: number, column: number): string {
+  const value = history(track, statistic, row)[column];
+  const broken = history(track, 'nonfinite', row)[column];
+  const number = statistic === 'zeros' ? formatShare(value) : formatNumber(value);
+  const words = Number.isNaN(value) ? [] : [`${track.sampled[row] ? 'about ' : ''}${number}`];
+  if (broken > 0) words.push(`${formatInteger(broken)} NaN or Inf`);
+  const where = `${layerLabel(track.names[row])}, step ${stepLabel(track.steps[column])}`;
+  return `${where}: ${words.join(', ') || (track.reasons[row] ?? 'not measured')}`;
+}
