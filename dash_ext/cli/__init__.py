@@ -1,24 +1,37 @@
-"""The `dash-ext` command."""
+"""The `dash-ext` command.
+
+Each command is a module of this package with `declare(parser)`, which adds its arguments, and
+`execute(options)`, which returns the exit code. `options.parser.error` reports a wrong use.
+"""
 
 import argparse
-import json
+import importlib
+import sys
 from collections.abc import Sequence
 
-from dash_ext.cli import doctor
 from dash_ext.records.version import __version__
+
+_COMMANDS = {
+    "run": "run a Python script and record its training",
+    "doctor": "say what works on this machine, and how to mend what does not",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    # Abbreviations are off because a script's own options could be taken for them.
     parser = argparse.ArgumentParser(
-        "dash-ext", description="A flight recorder for model training."
+        "dash-ext", description="A flight recorder for model training.", allow_abbrev=False
     )
     parser.add_argument("--version", action="version", version=f"dash_ext {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    purpose = "say what works on this machine, and how to mend what does not"
-    command = commands.add_parser("doctor", help=purpose, description=purpose)
-    command.add_argument("--json", action="store_true", help="print the checks as JSON")
-    options = parser.parse_args(arguments)
-
-    checks = doctor.examine()
-    print(json.dumps(list(map(vars, checks)), indent=2) if options.json else doctor.text(checks))
-    return int(any(check.state == doctor.PROBLEM for check in checks))
+    chosen = next((word for word in words if word in _COMMANDS), None)
+    for name, purpose in _COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        # Only the chosen one is imported: `doctor` brings in Jupyter, and a script should not.
+        if name == chosen:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.declare(command)
+            command.set_defaults(execute=module.execute, parser=command)
+    options = parser.parse_args(words)
+    return int(options.execute(options))

@@ -1,5 +1,6 @@
 """What works on this machine, and how to mend what does not. It changes nothing."""
 
+import argparse
 import json
 import platform
 import shutil
@@ -41,6 +42,16 @@ class Check:
     state: str
     detail: str
     remedy: str | None = None
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the checks as JSON")
+
+
+def execute(options: argparse.Namespace) -> int:
+    checks = examine()
+    print(json.dumps(list(map(vars, checks)), indent=2) if options.json else text(checks))
+    return int(any(check.state == PROBLEM for check in checks))
 
 
 def examine() -> list[Check]:
