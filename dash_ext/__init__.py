@@ -41,8 +41,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "widgets":
-        return importlib.import_module("dash_ext.widgets")
+    if name in ("integrations", "widgets"):
+        return importlib.import_module(f"dash_ext.{name}")
     raise AttributeError(f"module 'dash_ext' has no attribute {name!r}")
 
 

@@ -1,1 +1,12 @@
 """Callbacks and loggers for training libraries. Each module imports its own library."""
+
+import importlib
+from types import ModuleType
+
+_LIBRARIES = ("keras", "lightning", "transformers")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _LIBRARIES:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,118 @@
+"""What the integrations share: one step count for each model, and tolerance of any value.
+
+A wrong call of `dash_ext.log` raises. Here the caller is a library, which passes on whatever it
+was given, so what cannot be recorded is left out instead.
+"""
+
+import contextlib
+import json
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dash_ext import api
+from dash_ext.capture.arguments import MAX_NESTING
+from dash_ext.records.config import encode_config
+
+# Keeps a config of many long values, such as vocabularies, within the limit for the whole.
+_MAX_SETTING_CHARACTERS, _MAX_CONFIG_CHARACTERS = 100_000, 1_000_000
+
+
+@dataclass
+class Run:
+    """A model's steps in a session. Libraries count from 0 again at each fit, and this does not."""
+
+    session: Path
+    # The steps taken before the library last began counting, and its count since.
+    offset: int = 0
+    completed: int = 0
+
+    @property
+    def next_step(self) -> int:
+        return self.offset + self.completed
+
+    @property
+    def last_step(self) -> int:
+        """Where an evaluation belongs. One made before any training is at step 0."""
+        return max(self.next_step - 1, 0)
+
+
+# By model rather than in the callback, since users make a new callback for each fit.
+_runs: "weakref.WeakKeyDictionary[Any, Run]" = weakref.WeakKeyDictionary()
+
+
+def find(model: object) -> Run | None:
+    """The model's run, if it is in the open session."""
+    run, session = _runs.get(model), api.latest()
+    if run is None or session is None or api.recorder_of(session).closed:
+        return None
+    return run if run.session == session.path else None
+
+
+def begin(model: object, optimizer: object, config: Mapping[Any, Any], completed: int) -> Run:
+    """Training begins or resumes, and the library has counted `completed` steps so far."""
+    offset = 0
+    if (earlier := find(model)) is not None:
+        offset = earlier.offset if completed else earlier.next_step
+    settings = plain_config(config)
+    try:
+        session = api.begin_run(model, optimizer, settings, offset + completed)
+    except TypeError:
+        # Trainers accept any object that has `step`, and we know only a framework's optimizers.
+        session = api.begin_run(model, None, settings, offset + completed)
+    # Automatic capture may have counted steps that the library did not: a search for the learning
+    # rate, or a loop of the user's own.
+    if (clock := api.recorder_of(session).clock).has_steps:
+        offset = max(offset, clock._completed - completed)
+    run = _runs[model] = Run(session.path, offset, completed)
+    return run
+
+
+def describe(model: object, config: Mapping[Any, Any]) -> Run:
+    """Record a model and its settings, and leave its count of steps as it is."""
+    run = find(model)
+    session = api.begin_run(model, None, plain_config(config), run.next_step if run else 0)
+    if run is None or run.session != session.path:
+        run = _runs[model] = Run(session.path)
+    return run
+
+
+def log(values: Mapping[Any, Any], step: int | None) -> None:
+    """Record those of `values` that are single numbers."""
+    try:
+        api.log(values, step)
+    except (TypeError, ValueError):
+        for name, value in values.items():
+            # The name grows with each level, which ends a mapping that contains itself.
+            if isinstance(value, Mapping) and str(name).count("/") < MAX_NESTING:
+                log({f"{name}/{key}": inner for key, inner in value.items()}, step)
+            else:
+                with contextlib.suppress(TypeError, ValueError):
+                    api.log({str(name): value}, step)
+
+
+def plain_config(config: Mapping[Any, Any]) -> dict[str, Any]:
+    """Plain values without secrets. One that cannot be encoded leaves the name of its type."""
+    plain: dict[str, Any] = {}
+    room = _MAX_CONFIG_CHARACTERS
+    for name, value in config.items():
+        text = None
+        # Encoding runs the value's own `to_dict` or `__str__`, which may raise anything.
+        with contextlib.suppress(Exception):
+            text = encode_config({name: value}).encode()
+        if text is None or len(text) > min(room, _MAX_SETTING_CHARACTERS):
+            plain[str(name)] = f"[{type(value).__name__}, not recorded]"
+        else:
+            room -= len(text)
+            plain |= json.loads(text)
+    return plain
+
+
+def missing(library: str, package: str) -> ImportError:
+    return ImportError(
+        f"dash_ext.integrations.{package} needs {library}, which is not installed. "
+        f"Run `pip install {package}`.",
+        name=package,
+    )

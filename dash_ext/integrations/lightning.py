@@ -1,0 +1,144 @@
+"""A logger for Lightning, as `lightning.pytorch` or as `pytorch_lightning`."""
+
+import contextlib
+import importlib
+import sys
+import time
+import uuid
+import weakref
+from argparse import Namespace
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from dash_ext.integrations import _runs
+
+__all__ = ["DashLogger"]
+
+
+def _import_lightning() -> Any:
+    """The package that is in use, or else installed. Either one's Trainer accepts the result."""
+    names = ("lightning.pytorch", "pytorch_lightning")
+    for name in sorted(names, key=lambda name: sys.modules.get(name) is None):
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if error.name not in ("lightning", name):
+                raise
+    raise _runs.missing("Lightning", "lightning")
+
+
+if TYPE_CHECKING:
+    from lightning.pytorch import Callback
+    from lightning.pytorch.loggers import Logger
+    from lightning.pytorch.utilities import rank_zero_only
+else:
+    _lightning = _import_lightning()
+    Callback, Logger = _lightning.Callback, _lightning.loggers.Logger
+    rank_zero_only = _lightning.utilities.rank_zero_only
+
+_TRAINER_SETTINGS = (
+    "max_epochs",
+    "max_steps",
+    "precision",
+    "accumulate_grad_batches",
+    "gradient_clip_val",
+    "num_devices",
+    "num_nodes",
+)
+
+
+class DashLogger(Logger):
+    """Records what `self.log` logs, the hyperparameters and the model, on rank zero.
+
+    Use it as `Trainer(logger=DashLogger())`.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._version = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
+        # Lightning gives these before the model, which decides what session they belong to.
+        self._hyperparameters: dict[str, Any] = {}
+        self._trainer: Callable[[], Any] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_trainer": None}
+
+    @property
+    def name(self) -> str:
+        """With `version`, the folder of checkpoints, which is fixed before there is a session."""
+        return "lightning_logs"
+
+    @property
+    def version(self) -> str:
+        return self._version
+
+    @rank_zero_only
+    def log_hyperparams(
+        self, params: Mapping[str, Any] | Namespace, *args: Any, **kwargs: Any
+    ) -> None:
+        fields = vars(params) if isinstance(params, Namespace) else params
+        self._hyperparameters |= _runs.plain_config(fields or {})
+
+    @rank_zero_only
+    def log_graph(self, model: Any, input_array: Any = None) -> None:
+        """Lightning calls this at the start of `fit`, `validate`, `test` and `predict`."""
+        trainer = None
+        # The property raises for a module that has no Trainer.
+        with contextlib.suppress(AttributeError, RuntimeError):
+            trainer = model.trainer
+        if trainer is None or not hasattr(trainer, "callbacks"):
+            _runs.describe(model, self._take_hyperparameters())
+            return
+        self._trainer = weakref.ref(trainer)
+        self._hyperparameters["trainer"] = {n: getattr(trainer, n) for n in _TRAINER_SETTINGS}
+        if trainer.state.fn != "fit":
+            _runs.describe(model, self._take_hyperparameters())
+        elif not any(isinstance(callback, _Steps) for callback in trainer.callbacks):
+            trainer.callbacks = [_Steps(), *trainer.callbacks]
+
+    @rank_zero_only
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        trainer = self._trainer and self._trainer()
+        run = trainer and _runs.find(trainer.lightning_module)
+        if trainer and run and step is not None:
+            # Lightning adds `epoch` when the step is its own count. Without it, the step of an
+            # evaluation is the number of a batch.
+            if trainer.state.fn != "fit":
+                step = run.last_step if "epoch" in metrics else step
+            elif "epoch" in metrics or not trainer.evaluating:
+                step += run.offset
+        _runs.log(metrics, step)
+
+    @rank_zero_only
+    def finalize(self, status: str) -> None:
+        """The session stays open, for `test` or another `fit`."""
+        trainer = self._trainer and self._trainer()
+        if trainer and self._hyperparameters:
+            _runs.describe(trainer.lightning_module, self._take_hyperparameters())
+
+    def _take_hyperparameters(self) -> dict[str, Any]:
+        taken, self._hyperparameters = self._hyperparameters, {}
+        return taken
+
+
+class _Steps(Callback):
+    """What a logger is not told: that a checkpoint's step is restored, and that a step is taken."""
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        for logger in trainer.loggers:
+            if isinstance(logger, DashLogger):
+                optimizer = next(iter(trainer.optimizers), None)
+                _runs.begin(pl_module, optimizer, logger._take_hyperparameters(), _count(trainer))
+
+    def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        if (run := _runs.find(pl_module)) is not None:
+            run.completed = _count(trainer)
+
+    def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
+        if trainer.state.fn == "fit" and _count(trainer):
+            self.on_train_epoch_end(trainer, pl_module)
+
+
+def _count(trainer: Any) -> int:
+    """The count that loggers are given. `global_step` adds up the steps of all optimizers."""
+    return int(trainer.fit_loop.epoch_loop._batches_that_stepped)
