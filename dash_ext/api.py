@@ -5,18 +5,20 @@ import os
 import shutil
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import TracebackType
 from typing import Any, TypeVar
 
 from dash_ext.analysis.recording import open_recording
-from dash_ext.capture import placement
+from dash_ext.capture import placement, settings
 from dash_ext.capture.arguments import check_name, check_step
+from dash_ext.capture.automatic import Automatic
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.origin import find_origin
 from dash_ext.capture.recorder import Recorder
-from dash_ext.inspection import structures
+from dash_ext.capture.watching import Watch
 from dash_ext.probes.machine import has_gpu
 from dash_ext.records.config import encode_config
 from dash_ext.records.device import Default
@@ -31,10 +33,8 @@ Default.has_gpu = staticmethod(has_gpu)
 class Session:
     """One training run being recorded. `dash_ext.start` makes one. Safe to share among threads."""
 
-    def __init__(self, recorder: Recorder, *, implicit: bool) -> None:
+    def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        # Started by us rather than by the user.
-        self._implicit = implicit
 
     @property
     def path(self) -> Path:
@@ -45,13 +45,21 @@ class Session:
     def name(self) -> str:
         return self._recorder.identity.name
 
-    def watch(self, model: Model, optimizer: object = None) -> Model:
-        """Record the model's report and previews of its weights, and return the model.
+    def watch(
+        self,
+        model: Model,
+        optimizer: object = None,
+        *,
+        gradients: object = None,
+        step: int | None = None,
+    ) -> Model:
+        """Record the model's report and the health of its layers, and return the model.
 
-        With an optimizer, its state is measured, and its steps become the default `step`.
+        A PyTorch model needs one call. Any other is passed at every step, with its `gradients` or
+        the `step`; most such calls return at once. An optimizer's state is measured too.
         """
-        state = structures.optimizer_state(optimizer)
-        self._recorder.watch(model, structures.structure_of(model), optimizer, state)
+        if not _skips(self._recorder, model, gradients, step):
+            _watch(self._recorder, Watch.checked(model, optimizer, gradients, step))
         return model
 
     def log(self, values: Mapping[str, Any], step: int | None = None) -> None:
@@ -79,14 +87,15 @@ class Session:
 
     def _end(self, error: BaseException | None) -> None:
         self._recorder.close(error)
-        _announce()
+        if not _beginning:
+            _announce()
 
     def _tidy(self) -> None:
         """Remove a closed session that we started and the user never used."""
         recorder = self._recorder
         # Another worker's folder means that a forked child has recorded something.
         alone = not recorder.in_child and len(layout.workers(self.path)) == 1
-        if self._implicit and alone and not recorder.used:
+        if recorder.implicit and alone and not recorder.used:
             shutil.rmtree(self.path, ignore_errors=True)
 
     def __enter__(self) -> "Session":
@@ -109,6 +118,10 @@ class Session:
 _latest: Session | None = None
 _lock = threading.RLock()
 _exit_hooked_in: int | None = None
+# Set while one session gives way to the next, between which the hooks stay.
+_beginning = False
+# Where implicit sessions go, if not to the default.
+_implicit_root: Path | None = None
 # Called when a session starts or ends. The IPython extension listens.
 listeners: list[Callable[[], None]] = []
 
@@ -117,19 +130,56 @@ def latest() -> Session | None:
     return _latest
 
 
+def open_recorder() -> Recorder | None:
+    recorder = None if _latest is None else _latest._recorder
+    return None if recorder is None or recorder.closed else recorder
+
+
+def _begin_implicit(resume: Path | None) -> Recorder:
+    """The successor of an implicit session lies beside it, wherever the process has moved."""
+    with _lock:
+        before = open_recorder()
+        root = _implicit_root if before is None else before.path.parent
+        return _begin(root=root, resume=resume, implicit=True)._recorder
+
+
+_automatic = Automatic(open_recorder, _begin_implicit)
+settings.listeners.append(_automatic.refresh)
+
+
+def record_everything(root: StrPath | None = None) -> Session:
+    """Capture training from now on, also after the user has closed a session of their own."""
+    global _implicit_root
+    _implicit_root = None if root is None else layout.resolve_root(root)
+    session = current()
+    keep_recording(True)
+    return session
+
+
+def keep_recording(keep: bool) -> None:
+    """Whether a step that finds no open session begins one."""
+    _automatic.lasting = keep
+    _automatic.refresh()
+
+
+def pause() -> None:
+    """A cell begins or ends."""
+    _automatic.pause()
+
+
 def recorder_of(session: Session) -> Recorder:
     return session._recorder
 
 
 def current() -> Session:
-    """The open session, started if there is none."""
-    session = _latest
-    if session is None or session._recorder.closed:
+    """The session of the model that is being trained, started if there is none."""
+    if _automatic.unsettled or open_recorder() is None:
         with _lock:
-            session = _latest
-            if session is None or session._recorder.closed:
-                session = _begin(implicit=True)
-    return session
+            _automatic.settle()
+            if open_recorder() is None:
+                _begin_implicit(None)
+    assert _latest is not None
+    return _latest
 
 
 def start(
@@ -158,7 +208,7 @@ def _begin(
     *,
     implicit: bool,
 ) -> Session:
-    global _latest
+    global _latest, _beginning
     # Everything is checked first, so that a wrong call leaves the current session as it is.
     if name is not None:
         check_name(name, "a session")
@@ -176,8 +226,13 @@ def _begin(
         files, highest = placement.resume(resumed)
         if first_step is None and highest is not None:
             first_step = highest + 1
-    finish()
-    _latest = Session(Recorder(files, faults, origin, encoded, first_step or 0), implicit=implicit)
+    _beginning = True
+    try:
+        finish()
+    finally:
+        _beginning = False
+    _latest = Session(Recorder(files, faults, origin, encoded, first_step or 0, implicit=implicit))
+    _latest._recorder.used = resume is not None
     _hook_exit()
     # Only now, so that whatever interrupts this leaves a session that can be closed.
     _latest._recorder.start()
@@ -185,42 +240,75 @@ def _begin(
     return _latest
 
 
-def finish() -> None:
+def finish(error: BaseException | None = None) -> None:
     """Close the newest session, and remove it if it was ours and went unused."""
     if _latest is not None:
-        _latest.close()
+        _latest._end(error or (None if _beginning else sys.exc_info()[1]))
         _latest._tidy()
 
 
 def _announce() -> None:
+    _automatic.refresh()
     for listener in listeners:
         listener()
 
 
-def watch(model: Model, optimizer: object = None) -> Model:
+def watch(
+    model: Model, optimizer: object = None, *, gradients: object = None, step: int | None = None
+) -> Model:
     """`Session.watch` on the current session.
 
     In a session that you did not start yourself, a fresh model that takes the place of a trained
     one begins a new session. So running a cell again gives a new curve, not one glued on.
     """
-    state = structures.optimizer_state(optimizer)
-    structure = structures.structure_of(model)
-    with _lock:
-        session = current()
-        recorder = session._recorder
-        # A tree of arrays is a new object at every step, so it is a new run only in a cell that
-        # has not trained yet.
-        fresh = structure.framework != "arrays" or recorder.trained_only_in_earlier_cells
-        if (
-            session._implicit
-            and fresh
-            and recorder.has_steps
-            and not recorder.in_child
-            and recorder.models.is_successor(model, structure, optimizer is not None)
-        ):
-            session = _begin(root=session.path.parent, implicit=True)
-    session._recorder.watch(model, structure, optimizer, state)
+    if not _skips(open_recorder(), model, gradients, step):
+        _watch_in_its_session(
+            Watch.checked(model, optimizer, gradients, step), optimizer is not None
+        )
     return model
+
+
+def _skips(recorder: Recorder | None, model: object, gradients: object, step: object) -> bool:
+    if step is not None:
+        check_step(step)
+    return bool(
+        recorder and not recorder.closed and recorder.passed.skips(model, gradients is not None)
+    )
+
+
+def _watch(recorder: Recorder, call: Watch) -> None:
+    recorder.watch(call)
+    if call.is_followed:
+        _automatic.watch(recorder, call.model, call.optimizer)
+
+
+def _watch_in_its_session(call: Watch, will_step: bool) -> None:
+    with _lock:
+        recorder = current()._recorder
+        if _automatic.may_split(recorder) and recorder.has_steps:
+            if call.is_followed and recorder.clock.has_steps:
+                if _automatic.is_fresh(call.model) and recorder.models.name_of(call.model) is None:
+                    if not will_step:
+                        recorder.deferred.append(weakref.ref(call.model))
+                        _automatic.watch(recorder, call.model, None)
+                        return
+                    recorder = _automatic.split(recorder)
+                elif will_step:
+                    recorder = _automatic.go_home(recorder, call.model, call.optimizer)
+            elif _is_successor(recorder, call, will_step):
+                recorder = _automatic.split(recorder)
+    _watch(recorder, call)
+
+
+def _is_successor(recorder: Recorder, call: Watch, will_step: bool) -> bool:
+    """Where we see no optimizer's steps, a model's class and its cell have to tell."""
+    # A tree of arrays is a new object at every step, so it is a new run only in a cell that has
+    # not trained yet.
+    if call.structure.framework == "arrays" and not recorder.trained_only_in_earlier_cells:
+        return False
+    # The second of two PyTorch models that have yet to step is the first's partner.
+    alone = will_step and (not call.is_followed or recorder.is_trained)
+    return recorder.models.is_successor(call.model, call.structure, alone)
 
 
 def begin_run(model: object, optimizer: object, config: object, step: int = 0) -> Session:
@@ -228,8 +316,13 @@ def begin_run(model: object, optimizer: object, config: object, step: int = 0) -
 
     A fresh model gets a session by the usual rule, and `config` is added to the session's own.
     """
-    watch(model, optimizer)
-    return current()
+    encoded = None if config is None else encode_config(config)
+    _watch_in_its_session(Watch.checked(model, optimizer), will_step=True)
+    session = current()
+    session._recorder.clock.skip_to(step)
+    if encoded is not None:
+        session._recorder.add_config(encoded)
+    return session
 
 
 def log(values: Mapping[str, Any], step: int | None = None) -> None:
@@ -268,9 +361,8 @@ def _at_exit() -> None:
     # At a prompt, the last exception was only a typing mistake long ago.
     interactive = hasattr(sys, "ps1") or "get_ipython" in vars(sys.modules["__main__"])
     error = None if interactive else getattr(sys, "last_value", None)
-    if _latest is not None and error is not None:
-        _latest._end(error)
-    finish()
+    _automatic.lasting = False
+    finish(error)
 
 
 def _after_fork() -> None:

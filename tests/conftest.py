@@ -8,6 +8,8 @@ import dash_ext
 from dash_ext import api
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Two test processes share two cores, and idle threads spin.
+os.environ["OMP_NUM_THREADS"] = "1"
 # Two devices, so that there is something to shard an array over.
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 
@@ -36,6 +38,7 @@ def _clean_slate(tmp_path, monkeypatch):
     monkeypatch.delenv("DASH_EXT_DIR", raising=False)
     defaults = vars(dash_ext.configure())
     yield
+    api.keep_recording(False)
     api.finish()
     api._latest = None
     dash_ext.configure(**defaults)

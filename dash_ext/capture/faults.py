@@ -41,8 +41,11 @@ class Faults:
         try:
             yield
         except Exception as error:  # noqa: BLE001
-            cause = f"{type(error).__name__}: {error}"
-            self.add(activity, f"{activity} failed ({cause}). Training goes on.")
+            self.failed(activity, error)
+
+    def failed(self, activity: str, error: Exception) -> None:
+        cause = f"{type(error).__name__}: {error}"
+        self.add(activity, f"{activity} failed ({cause}). Training goes on.")
 
     def news(self, *, final: bool) -> list[tuple[str, str, int]]:
         """Activity, message and count, for each count that has doubled since it was last told."""

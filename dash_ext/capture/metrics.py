@@ -37,7 +37,7 @@ class MetricQueue:
         # How many values have been drained.
         self.rows = 0
         self._faults = faults
-        self._first_step = first_step
+        self.first_step = first_step
         self._layouts: dict[tuple[Any, ...], Layout] = {}
         self._codes: dict[str, int] = {}
         self._lock = threading.Lock()
@@ -146,7 +146,7 @@ class MetricQueue:
             with self._lock:
                 new = list(self._codes)[len(self._names) :]
             self._names = pa.concat_arrays([self._names, columns.build(new, pa.string())])
-            self._counts = np.concatenate([self._counts, np.full(len(new), self._first_step)])
+            self._counts = np.concatenate([self._counts, np.full(len(new), self.first_step)])
 
     def _count_steps(self, steps: Array, codes: Array) -> None:
         """Fill in each missing step with the number of such rows that its name had before."""

@@ -1,17 +1,20 @@
 """The models that a session watches. None of them is kept alive."""
 
 import dataclasses
+import math
 import time
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from dash_ext.capture import settings
+from dash_ext.capture.watching import Watch
 from dash_ext.capture.writer import Writer
 from dash_ext.frameworks.protocol import Structure, Tensor
 from dash_ext.inspection import models, structures
 from dash_ext.inspection.models import Census
 from dash_ext.inspection.previews import examine
+from dash_ext.records.layers import WEIGHT
 from dash_ext.records.reports import Report
 from dash_ext.records.structs import to_row
 from dash_ext.records.tables import report_row
@@ -20,6 +23,7 @@ from dash_ext.records.tables import report_row
 _WEIGHT_CELLS, _WEIGHT_CHARACTERS = 576, 1500
 # The share of the time since the last previews that the next ones may take, and the least.
 _PREVIEW_SHARE, _PREVIEW_SECONDS = 0.01, 0.1
+_HURRIED_SECONDS = 0.01
 
 Reference = Callable[[], object]
 # A cell's id and its execution count.
@@ -60,11 +64,12 @@ class WatchedModels:
         for watched in self._watched:
             if watched.model() is model:
                 return watched
-        if _reference(model)() is None:
-            # Functional code makes a new tree at every step; its names say that it is the same.
-            names = [name for name, _ in structure.parameters]
+        if structure.framework == "arrays" or _reference(model)() is None:
+            # Functional code makes a new tree at every step; its shapes say that it is the same.
+            shapes = {(name, tensor.shape) for name, tensor in structure.parameters}
             for watched in self._watched:
-                if watched.census and names == [p.name for p in watched.census.parameters]:
+                known = watched.census.parameters if watched.census else ()
+                if shapes == {(p.name, p.shape) for p in known}:
                     return watched
         return None
 
@@ -80,23 +85,36 @@ class WatchedModels:
         self._watched.append(_Watched(name))
         return self._watched[-1]
 
+    @property
+    def frameworks(self) -> set[str]:
+        return {watched.census.model.framework for watched in self._watched if watched.census}
+
+    def name_of(self, model: object) -> str | None:
+        return next((w.name for w in self._watched if w.model() is model), None)
+
     def is_successor(self, model: object, structure: Structure, has_optimizer: bool) -> bool:
         """Whether this looks like the next run's model rather than another part of this run's."""
-        if any(watched.model() is model for watched in self._watched):
+        if self.name_of(model) is not None:
             return False
         classes = {watched.census.model.class_name for watched in self._watched if watched.census}
         return structure.class_name in classes or (has_optimizer and bool(classes))
 
-    def watch(
-        self, model: object, structure: Structure, optimizer: object, state: list[Tensor]
-    ) -> None:
-        watched = self._find(model, structure) or self._place_for(structure)
-        watched.model, watched.cell = _reference(model), self.cell
+    def watch(self, call: Watch, *, hurried: bool = False) -> str:
+        """Returns the model's name in this session. A `hurried` call has a loop waiting for it."""
+        watched = self._find(call.model, call.structure) or self._place_for(call.structure)
+        watched.model, watched.cell = _reference(call.model), self.cell
         watched.lasting = watched.model() is not None
-        if optimizer is not None:
-            watched.optimizer = _reference(optimizer)
-        self._report(watched, structure, state or structures.optimizer_state(watched.optimizer()))
-        self._preview(watched, structure)
+        if call.optimizer is not None:
+            watched.optimizer = _reference(call.optimizer)
+        state = call.state or structures.optimizer_state(watched.optimizer())
+        self._report(watched, call.structure, state)
+        if not hurried:
+            self._preview(watched, call.structure)
+        elif watched.previewed_at is None or not watched.lasting:
+            self._preview(watched, call.structure, _HURRIED_SECONDS)
+            # The rest follow when the cell or the session ends.
+            watched.previewed_at = None
+        return watched.name
 
     def renew(self, *, previews: bool) -> None:
         """Report what has changed: layers frozen, moved or added, and the memory they take."""
@@ -138,8 +156,8 @@ class WatchedModels:
         # Last, so that after a Ctrl-C the rows are queued again rather than never.
         watched.census = dataclasses.replace(census, model=model)
 
-    def _preview(self, watched: _Watched, structure: Structure) -> None:
-        seconds, start = settings.current().weight_preview_seconds, time.monotonic()
+    def _preview(self, watched: _Watched, structure: Structure, most: float = math.inf) -> None:
+        seconds, start = min(most, settings.current().weight_preview_seconds), time.monotonic()
         if watched.previewed_at is not None:
             if watched.previewed_step == self._writer.step:
                 return
@@ -154,6 +172,6 @@ class WatchedModels:
             name, tensor = weights[watched.next_preview % len(weights)]
             watched.next_preview += 1
             record, _totals = examine(tensor, cells=_WEIGHT_CELLS, characters=_WEIGHT_CHARACTERS)
-            owner = {"model_name": watched.name, "name": name, "role": "weight"}
+            owner = {"model_name": watched.name, "name": name, "role": WEIGHT}
             self._writer.add("layers", owner | to_row(record))
         watched.previewed_step, watched.previewed_at = self._writer.step, time.monotonic()

@@ -1,22 +1,29 @@
 """One worker's side of a session: what users call, and the threads behind it."""
 
+import json
 import os
 import time
 import uuid
+import weakref
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dash_ext.capture.arguments import check_step
 from dash_ext.capture.faults import Faults
+from dash_ext.capture.health import Health
 from dash_ext.capture.metrics import MetricQueue
 from dash_ext.capture.models import WatchedModels
 from dash_ext.capture.origin import Origin
+from dash_ext.capture.passed_layers import PassedModels
 from dash_ext.capture.sampler import Sampler
 from dash_ext.capture.steps import StepClock
 from dash_ext.capture.tensors import TensorRows
+from dash_ext.capture.training import Training
+from dash_ext.capture.watching import Watch
 from dash_ext.capture.writer import BACKLOG_CALLS, Writer
-from dash_ext.frameworks.protocol import Structure, Tensor
 from dash_ext.records.redaction import redact_text
+from dash_ext.records.reports import Report
+from dash_ext.records.tables import report_row
 from dash_ext.store.layout import Worker
 from dash_ext.store.liveness import RUNNING
 from dash_ext.store.worker_files import WorkerFiles
@@ -43,10 +50,18 @@ class Recorder:
         origin: Origin,
         config: str | None,
         first_step: int,
+        *,
+        implicit: bool,
     ) -> None:
         self.path = files.worker.session
         self.identity = files.identity
         self.faults = faults
+        # Started by us rather than by the user.
+        self.implicit = implicit
+        # The user has asked for a PyTorch model to be followed.
+        self.follows = False
+        # Fresh models that were watched, and belong to the next session if they begin to step.
+        self.deferred: list[weakref.ref[Any]] = []
         self.closed = False
         self.used = False
         self.in_child = False
@@ -56,17 +71,25 @@ class Recorder:
         self._cell_began = time.monotonic()
         self._other_calls = 0
         self._metrics = MetricQueue(faults, first_step)
-        self._clock = StepClock(self._metrics, first_step)
+        self.clock = StepClock(self._metrics, first_step)
         self._tensors = TensorRows(first_step)
-        self.writer = Writer(files, self._metrics, faults)
-        self.models = WatchedModels(self.writer)
+        self._write_to(files)
         self._sampler = Sampler(self.writer, faults, origin, config)
+        self._own_config = config
+        self._added_config: dict[str, Any] = {}
         self._next_upkeep = 0.0
         self.writer.event("status", RUNNING)
         if files.worker.attempt:
             if first_step:
                 self._metrics.saw_step(first_step - 1)
             self.writer.event("resume", "resume", step=first_step)
+
+    def _write_to(self, files: WorkerFiles) -> None:
+        self.writer = Writer(files, self._metrics, self.faults)
+        self.models = WatchedModels(self.writer)
+        self._health = Health(self.writer)
+        self.passed = PassedModels(self._health, self.models, self._metrics)
+        self.training = Training(self.log, self._metrics, self.clock, self.models, self._health)
 
     def start(self) -> None:
         self.writer.start()
@@ -103,17 +126,33 @@ class Recorder:
         if refusals:
             raise ValueError(f"{refusals[0]}. Its preview was recorded.")
 
-    def watch(
-        self, model: object, structure: Structure, optimizer: object, state: list[Tensor]
-    ) -> None:
+    def watch(self, call: Watch) -> None:
         if self.closed:
             raise self._closed_error()
         self._other_calls += 1
         with self.faults.guard("reporting a model"):
-            self._clock.follow(optimizer)
-            self.models.watch(model, structure, optimizer, state)
+            if call.is_followed:
+                self.models.watch(call)
+            else:
+                self.passed.watch(call)
         if time.monotonic() >= self._next_upkeep:
             self._upkeep()
+
+    def watch_deferred(self) -> None:
+        while self.deferred:
+            if (model := self.deferred.pop(0)()) is not None:
+                self.watch(Watch.checked(model))
+
+    def add_config(self, config: str) -> None:
+        """The session's own settings stay where both have a name."""
+        self._added_config |= json.loads(config) | json.loads(self._own_config or "{}")
+        self._sampler.config = json.dumps(self._added_config, ensure_ascii=False)
+        self.writer.add("reports", report_row(Report(config=self._sampler.config)))
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether some model has been trained here, seen by us or told of by the user."""
+        return self.clock.has_steps or (self.has_steps and bool(self.models.frameworks - {"torch"}))
 
     @property
     def has_steps(self) -> bool:
@@ -151,11 +190,14 @@ class Recorder:
         if self._logged_in_cell:
             self._training_ending = ending
             self._logged_before_cell = self._metrics.rows
+        self._health.budget.pause()
+        self._conclude()
         self._renew(previews=True)
         self._sampler.set_idle(True)
 
     def flush(self) -> None:
         if not self.closed:
+            self._conclude()
             self._renew(previews=False)
             if not self.in_child:
                 self._sampler.report_now()
@@ -167,6 +209,7 @@ class Recorder:
             return
         ending = Ending()
         try:
+            self._conclude()
             self.closed = True
             if error is not None:
                 ending = self._note(error)
@@ -176,8 +219,8 @@ class Recorder:
                 self.writer.catch_up()
                 self._renew(previews=True)
         finally:
+            self.closed = True
             try:
-                self._clock.stop()
                 if not self.in_child:
                     self._sampler.stop()
                     self.writer.event("status", ending.status, exception=ending.exception)
@@ -194,8 +237,8 @@ class Recorder:
         self.in_child = True
         self.faults = Faults()
         self._metrics.forget_parent()
-        self.writer = Writer(WorkerFiles(self.identity, worker), self._metrics, self.faults)
-        self.models = WatchedModels(self.writer)
+        self._write_to(WorkerFiles(self.identity, worker))
+        self.deferred = []
         self._tensors.forget_stored()
         self._next_upkeep = 0.0
 
@@ -214,6 +257,14 @@ class Recorder:
             self._sampler.describe_frameworks()
         with self.faults.guard("reporting a model"):
             self.models.renew(previews=previews)
+        self._health.report_cost()
+
+    def _conclude(self) -> None:
+        """Write what was waiting for a next step, which may not come."""
+        self.watch_deferred()
+        with self.faults.guard("collecting layer health"):
+            self.passed.finish()
+            self._health.receive(wait=True)
 
     def _note(self, error: BaseException | None) -> Ending:
         if error is None or (isinstance(error, SystemExit) and not error.code):

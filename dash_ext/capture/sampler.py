@@ -38,7 +38,7 @@ class Sampler:
         self._writer = writer
         self._faults = faults
         self._origin = origin
-        self._config = config
+        self.config = config
         self._folder = Path(origin.path).parent if origin.path else origin.directory
         self._checkout = software.Checkout()
         self._reported = Report()
@@ -174,7 +174,7 @@ class Sampler:
             changed = Report(
                 report.software if report.software != before.software else None,
                 report.hardware if report.hardware != before.hardware else None,
-                config=self._config if before.software is None else None,
+                config=self.config if before.software is None else None,
             )
             self._writer.add("reports", report_row(changed))
 

@@ -14,6 +14,9 @@ from dash_ext.records.device import Device
 class Settings:
     """docs/api.md describes each of these."""
 
+    automatic: bool = True
+    layer_budget: float = 0.01
+    scratch_bytes: int = 16 << 20
     sample_interval: float = 0.3
     devices: Device | None = None
     env_vars: tuple[str, ...] = ()
@@ -34,6 +37,13 @@ def _number(least: float, convert: Callable[[Any], float]) -> Callable[[Any], fl
     return check
 
 
+def _share(value: Any) -> float:
+    share = _number(0, float)(value)
+    if share > 1:
+        raise ValueError(f"expected a share from 0 to 1, such as 0.01 for 1%, not {value}")
+    return share
+
+
 def _switch(value: Any) -> bool:
     if not isinstance(value, bool):
         raise TypeError(f"expected True or False, not {value!r}")
@@ -48,6 +58,9 @@ def _names(value: Any) -> tuple[str, ...]:
 
 
 _CHECKS: dict[str, Callable[[Any], Any]] = {
+    "automatic": _switch,
+    "layer_budget": _share,
+    "scratch_bytes": _number(1 << 10, int),
     "sample_interval": _number(0.02, float),
     "devices": lambda value: None if value is None else Device.parse(value),
     "env_vars": _names,
@@ -57,6 +70,8 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "buffer_bytes": _number(1 << 16, int),
 }
 _current = Settings()
+# Called after every change.
+listeners: list[Callable[[], None]] = []
 
 
 def current() -> Settings:
@@ -78,4 +93,6 @@ def configure(**changes: Any) -> Settings:
         except (TypeError, ValueError) as error:
             raise type(error)(f"{name}: {error}") from None
     _current = dataclasses.replace(_current, **checked)
+    for listener in listeners:
+        listener()
     return _current

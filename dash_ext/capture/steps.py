@@ -1,41 +1,88 @@
 """The step that a call means when it gives none."""
 
-from dash_ext import frameworks
+import weakref
+
+from dash_ext.capture.arguments import NO_STEP
 from dash_ext.capture.metrics import MetricQueue
-from dash_ext.frameworks.protocol import Following
+from dash_ext.frameworks.training import Trainee
 
 
 class StepClock:
-    """Follows a session's leading optimizer.
+    """Counts the steps of a session's leading optimizer, so that a GAN's two count as one.
 
-    The step is that of its latest backward pass, so it is the same before and after
+    The step is that of the latest backward pass, so it is the same before and after
     `optimizer.step()`, and for every micro-batch of an accumulated gradient.
+
+    The first to step leads. Another takes over when it evidently comes after the leader rather
+    than in turn with it, and gives way again if the leader returns.
     """
 
     def __init__(self, metrics: MetricQueue, first_step: int) -> None:
         self._metrics = metrics
-        self._first_step = self._completed = first_step
-        self._following: Following | None = None
+        self._first_step = self.completed = first_step
+        self._has_optimizer = False
+        self._leader: Trainee | None = None
+        self._ranks: weakref.WeakKeyDictionary[Trainee, int] = weakref.WeakKeyDictionary()
+        self._next_rank = 0
+        # Watched since the leader's last step.
+        self._watched: weakref.WeakSet[Trainee] = weakref.WeakSet()
+        # Who stepped last, and how many steps in a row the leader took.
+        self._last: Trainee | None = None
+        self._streak = 0
 
-    def follow(self, optimizer: object) -> None:
-        for framework in frameworks.loaded():
-            if not self._following and (following := framework.follow_steps(optimizer, self)):
-                self._following = following
-                self._metrics.default_step = self._completed
-        if self._following:
-            self._following.add(optimizer)
+    @property
+    def has_steps(self) -> bool:
+        return self._leader is not None
+
+    def expect(self, trainee: Trainee, *, watched: bool) -> None:
+        self._has_optimizer = True
+        if watched:
+            self._watched.add(trainee)
+            if self._metrics.default_step == NO_STEP:
+                self._metrics.default_step = self.completed
+
+    def resume(self) -> None:
+        """A model has come back for more steps."""
+        self._has_optimizer = True
+        self._metrics.default_step = self.completed
+
+    def skip_to(self, step: int) -> None:
+        """Training goes on from a checkpoint."""
+        if step > self.completed:
+            self.completed = step
+            if self._metrics.default_step != NO_STEP:
+                self._metrics.default_step = step
 
     def backward(self) -> None:
-        self._metrics.default_step = self._completed
+        if self._has_optimizer:
+            self._metrics.default_step = self.completed
 
-    def stepped(self) -> None:
-        self._metrics.default_step = self._completed
-        self._completed += 1
+    def stepped(self, trainee: Trainee, *, is_new: bool) -> bool:
+        """Whether it leads."""
+        leads = trainee is self._leader or self._takes_over(trainee, is_new)
+        if leads:
+            self._streak = self._streak + 1 if trainee is self._last else 1
+            self._metrics.default_step = self.completed
+            self.completed += 1
+            if self._watched:
+                self._watched.clear()
+        else:
+            self._metrics.default_step = max(self._first_step, self.completed - 1)
+        self._last = trainee
+        return leads
 
-    def partner_stepped(self) -> None:
-        self._metrics.default_step = max(self._first_step, self._completed - 1)
-
-    def stop(self) -> None:
-        if self._following:
-            self._following.stop()
-            self._following = None
+    def _takes_over(self, trainee: Trainee, is_new: bool) -> bool:
+        leader = self._leader
+        if not (
+            leader is None
+            or leader.optimizer() is None
+            or self._ranks.get(trainee, self._next_rank) < self._ranks[leader]
+            or trainee in self._watched
+            or (is_new and (trainee.fresh or trainee.follows(leader)))
+            or (trainee is self._last and self._streak > 1)
+        ):
+            return False
+        self._leader, self._has_optimizer = trainee, True
+        self._ranks.setdefault(trainee, self._next_rank)
+        self._next_rank += 1
+        return True

@@ -63,7 +63,7 @@ class HostValues:
     def dense(self) -> Array:
         return self._array if self._mask is None else np.ma.masked_array(self._array, self._mask)
 
-    def totals(self) -> Totals:
+    def totals(self, *, magnitude: bool = False) -> Totals:
         array, mask = np.atleast_1d(self._array), self._mask
         shape = array.shape
         if mask is None:
@@ -74,7 +74,8 @@ class HostValues:
             array = array.reshape(-1)
         pieces = list(chunks(array.shape, _CHUNK))
         tasks = [pieces[start : start + _TASK] for start in range(0, len(pieces), _TASK)]
-        work = functools.partial(_reduce, array, None if mask is None else np.atleast_1d(mask))
+        mask = None if mask is None else np.atleast_1d(mask)
+        work = functools.partial(_reduce, array, mask, magnitude)
         # No thread pool can be started once the interpreter has begun to exit.
         if array.size < PARALLEL_FROM or not threading.main_thread().is_alive():
             results = list(map(work, tasks))
@@ -85,14 +86,29 @@ class HostValues:
         return functools.reduce(Totals.merge, results, Totals()).broadcast(stored, shape)
 
 
-def _reduce(array: Array, mask: Array | None, pieces: list[tuple[Index, int]]) -> Totals:
+def _reduce(
+    array: Array, mask: Array | None, magnitude: bool, pieces: list[tuple[Index, int]]
+) -> Totals:
     totals = Totals()
     with np.errstate(all="ignore"):
         for index, position in pieces:
             values = real_values(array[index]).reshape(-1)
             hidden = None if mask is None else mask[index].reshape(-1)
-            totals = totals.merge(_chunk_totals(values, hidden, position))
+            chunk = _chunk_totals(values, hidden, position)
+            if magnitude and chunk.finite:
+                chunk = dataclasses.replace(chunk, magnitude=_magnitude(values, chunk))
+            totals = totals.merge(chunk)
     return totals
+
+
+def _magnitude(values: Array, totals: Totals) -> float:
+    if totals.min >= 0 or totals.max <= 0:
+        return abs(totals.mean + totals.origin)
+    sizes = np.abs(values[np.isfinite(values)] if totals.finite < len(values) else values)
+    largest = max(-totals.min, totals.max)
+    if sizes.dtype == np.float32 and len(sizes) >= _NARROW_FROM and largest < 1e30:
+        return _total(sizes) / len(sizes)
+    return float((sizes / np.float64(largest)).mean()) * largest
 
 
 def _chunk_totals(values: Array, hidden: Array | None, position: int) -> Totals:
@@ -143,9 +159,17 @@ def _finite_totals(values: Array, low: Any, high: Any) -> Totals:
 
 def _moments(values: Array) -> tuple[float, float]:
     """Mean and variance in one pass. Rows are summed in their own dtype, and then in float64."""
-    whole = len(values) - len(values) % _ROW
-    rows, rest = values[:whole].reshape(-1, 1, _ROW), values[whole:].astype(float)
-    total = (rows @ np.ones((_ROW, 1), values.dtype)).sum(dtype=float) + rest.sum()
+    rows, rest = _rows(values)
     squares = (rows @ rows.swapaxes(1, 2)).sum(dtype=float) + rest @ rest
-    mean = float(total) / len(values)
+    mean = _total(values) / len(values)
     return mean, float(squares) / len(values) - mean * mean
+
+
+def _total(values: Array) -> float:
+    rows, rest = _rows(values)
+    return float((rows @ np.ones((_ROW, 1), values.dtype)).sum(dtype=float) + rest.sum())
+
+
+def _rows(values: Array) -> tuple[Array, Array]:
+    whole = len(values) - len(values) % _ROW
+    return values[:whole].reshape(-1, 1, _ROW), values[whole:].astype(float)

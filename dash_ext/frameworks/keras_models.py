@@ -73,6 +73,9 @@ def _walk(layer: Any, path: str, inside: frozenset[int]) -> Iterator[tuple[str, 
 
 
 def _structure(model: Any) -> Structure:
+    # On JAX the variables are empty during an epoch, until this fills them.
+    if sync := getattr(model, "state_sync", None) or getattr(model, "jax_state_sync", None):
+        sync()
     parameters, buffers, scopes, layers = [], [], {}, set()
     for path, layer in _walk(model, "", frozenset()):
         scopes[path] = type(layer).__name__

@@ -76,24 +76,6 @@ class Pending(Protocol):
         """The number, or None while it has not arrived."""
 
 
-class StepObserver(Protocol):
-    def backward(self) -> None: ...
-
-    def stepped(self) -> None: ...
-
-    def partner_stepped(self) -> None:
-        """Another optimizer has stepped, so the latest backward pass was for that one."""
-
-
-class Following(Protocol):
-    """Hooks that tell a `StepObserver` of backward passes and of one optimizer's steps."""
-
-    def add(self, optimizer: object) -> None:
-        """Note an optimizer that the user watches."""
-
-    def stop(self) -> None: ...
-
-
 class Framework:
     """Each method gives None, or nothing, for what is not this framework's."""
 
@@ -118,9 +100,6 @@ class Framework:
         return None
 
     def optimizer_state(self, optimizer: object) -> list[Tensor] | None:
-        return None
-
-    def follow_steps(self, optimizer: object, observer: StepObserver) -> Following | None:
         return None
 
     def libraries(self) -> dict[str, str]:

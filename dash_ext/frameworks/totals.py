@@ -30,6 +30,8 @@ class Totals:
     first_nonfinite: int | None = None
     # `mean` is counted from this. It keeps the spread of integers too large for a float64.
     origin: int = 0
+    # The mean of the absolute values, where it was asked for.
+    magnitude: float = 0.0
 
     def merge(self, other: "Totals") -> "Totals":
         finite = self.finite + other.finite
@@ -58,6 +60,7 @@ class Totals:
             self.masked + other.masked,
             min(firsts, default=None),
             origin,
+            self.magnitude * ours + other.magnitude * theirs,
         )
 
     def found_at(self, position: int | None) -> "Totals":

@@ -24,7 +24,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 _SPARKLINE_WIDTH = 10
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 # What frameworks raise for values that they cannot produce: traced, deleted, or on a lost device.
-_READ_ERRORS = (UnreadableError, RuntimeError, TypeError, ValueError, IndexError)
+READ_ERRORS = (UnreadableError, RuntimeError, TypeError, ValueError, IndexError)
 
 
 def find_tensors(value: object) -> list[tuple[tuple[str, ...], Tensor]]:
@@ -65,7 +65,7 @@ def _convert(value: Any) -> Tensor | None:
         return _opaque(value, "it does not convert to an array") if described else None
     try:
         return frameworks.as_tensor(_to_array(value))
-    except _READ_ERRORS as error:
+    except READ_ERRORS as error:
         # Plain rows of different lengths are previewed each by itself.
         return None if plain else _opaque(value, f"it does not convert to an array: {error}")
 
@@ -102,7 +102,7 @@ def examine(
             record = dataclasses.replace(record, reason="its values are not numbers")
         room = characters - len(headline(record, tensor.note)) - 1
         body = "\n" + values_text(values.shape, values.gather, room)
-    except _READ_ERRORS as error:
+    except READ_ERRORS as error:
         record = dataclasses.replace(record, reason=_first_line(error))
     return dataclasses.replace(record, text=headline(record, tensor.note) + body), totals
 

@@ -29,33 +29,44 @@ def _floats(values: Values, index: tuple[Array, ...]) -> Array:
     )
 
 
-def histogram(values: Values, totals: Totals) -> Histogram | None:
-    # A long double can be finite and yet past the range of a float64.
-    if not (math.isfinite(totals.min) and math.isfinite(totals.max)):
-        return None
+def spread_values(values: Values, most: int) -> Array:
+    """Every value, or `most` of them from all over the tensor, as float64."""
     count = math.prod(values.shape)
-    if count <= _SAMPLE:
+    if count <= most:
         positions = np.arange(count)
     else:
         # One from each equal stretch. The golden ratio moves it about, so that no pattern of
         # columns or channels lines up with it, and no random number is used.
-        steps = np.arange(_SAMPLE)
-        spread = (steps + steps * _GOLDEN % 1) * (count / _SAMPLE)
+        steps = np.arange(most)
+        spread = (steps + steps * _GOLDEN % 1) * (count / most)
         positions = np.minimum(spread.astype(np.int64), count - 1)
-    sample = _floats(values, np.unravel_index(positions, values.shape) if values.shape else ())
+    return _floats(values, np.unravel_index(positions, values.shape) if values.shape else ())
+
+
+def histogram(values: Values, totals: Totals) -> Histogram | None:
+    if not totals.finite:
+        return None
+    sampled = math.prod(values.shape) > _SAMPLE
+    return binned(spread_values(values, _SAMPLE), totals, sampled=sampled)
+
+
+def binned(sample: Array, totals: Totals, *, sampled: bool) -> Histogram | None:
+    # A long double can be finite and yet past the range of a float64.
+    if not (math.isfinite(totals.min) and math.isfinite(totals.max)):
+        return None
     sample = sample[np.isfinite(sample)]
     low, high = float(totals.min), float(totals.max)
     # Halved, because the whole width of float64 does not fit in a float64.
     width = high / 2 - low / 2
     if width == 0:
-        return Histogram(low, high, (len(sample),), count > _SAMPLE)
+        return Histogram(low, high, (len(sample),), sampled)
     bins = _BINS
     if isinstance(totals.min, int) and isinstance(totals.max, int):
         # A bar for each integer, where more bars would leave gaps between them.
         bins = min(bins, totals.max - totals.min + 1)
     places = np.clip((sample / 2 - low / 2) / width * bins, 0, bins - 1).astype(int)
     counts = np.bincount(places, minlength=bins).tolist()
-    return Histogram(low, high, tuple(counts), count > _SAMPLE)
+    return Histogram(low, high, tuple(counts), sampled)
 
 
 def _spread(size: int, count: int, needed: int | None) -> Array:

@@ -11,6 +11,7 @@ Leaf = TypeVar("Leaf")
 
 # Deeper than any real model, and shallow enough for the interpreter's stack.
 _MAX_DEPTH = 64
+_OUTLINE_DEPTH = 6
 
 
 def members(value: Any) -> list[tuple[str, object]] | None:
@@ -26,6 +27,17 @@ def members(value: Any) -> list[tuple[str, object]] | None:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
     return None
+
+
+def outline(value: Any, depth: int = 0) -> object:
+    """Cheaply tells trees apart: equal for the versions of one that functional code makes."""
+    if depth < _OUTLINE_DEPTH:
+        if isinstance(value, dict):
+            return tuple([(key, outline(item, depth + 1)) for key, item in value.items()])
+        if isinstance(value, list | tuple):
+            return tuple([outline(item, depth + 1) for item in value])
+    shape = getattr(value, "shape", None)
+    return shape if isinstance(shape, tuple) else type(value)
 
 
 def leaves(

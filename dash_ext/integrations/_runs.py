@@ -45,10 +45,8 @@ _runs: "weakref.WeakKeyDictionary[Any, Run]" = weakref.WeakKeyDictionary()
 
 def find(model: object) -> Run | None:
     """The model's run, if it is in the open session."""
-    run, session = _runs.get(model), api.latest()
-    if run is None or session is None or api.recorder_of(session).closed:
-        return None
-    return run if run.session == session.path else None
+    run, recorder = _runs.get(model), api.open_recorder()
+    return run if run and recorder and run.session == recorder.path else None
 
 
 def begin(model: object, optimizer: object, config: Mapping[Any, Any], completed: int) -> Run:
@@ -65,7 +63,7 @@ def begin(model: object, optimizer: object, config: Mapping[Any, Any], completed
     # Automatic capture may have counted steps that the library did not: a search for the learning
     # rate, or a loop of the user's own.
     if (clock := api.recorder_of(session).clock).has_steps:
-        offset = max(offset, clock._completed - completed)
+        offset = max(offset, clock.completed - completed)
     run = _runs[model] = Run(session.path, offset, completed)
     return run
 

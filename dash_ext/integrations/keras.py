@@ -1,7 +1,6 @@
 """A callback for Keras 3, on any backend."""
 
 import sys
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,9 +20,6 @@ if int(keras.__version__.split(".")[0]) < 3:
 __all__ = ["DashCallback"]
 
 Logs = Mapping[str, Any] | None
-
-# Covers the time between asking whether the model will be read and the call that reads it.
-_MARGIN_SECONDS = 0.05
 
 
 class DashCallback(keras.callbacks.Callback):  # type: ignore[misc]
@@ -69,9 +65,8 @@ class DashCallback(keras.callbacks.Callback):  # type: ignore[misc]
         self._batches = self._batches_before_epoch + in_epoch
         step = run.offset + (self._batches - 1) // self._batches_per_step
         before, run.completed = run.completed, self._batches // self._batches_per_step
-        model = self.model if _will_be_read(self._network) else self._network
         if run.completed > before:
-            api.watch(model, self._optimizer, step=step)
+            api.watch(self._network, self._optimizer, step=step)
         _runs.log({f"running/{name}": value for name, value in (logs or {}).items()}, step)
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
@@ -115,13 +110,6 @@ class DashCallback(keras.callbacks.Callback):  # type: ignore[misc]
                 # A schedule of the user's own need not be serialisable.
                 config["optimizer"] = {"name": self._optimizer.name}
         return config
-
-
-def _will_be_read(model: object) -> bool:
-    """Whether statistics are due, or the renewal of its report that `log` makes now and then."""
-    recorder = api.open_recorder()
-    renewal = 0.0 if recorder is None else recorder._next_upkeep
-    return api.wants_layers(model) or time.monotonic() + _MARGIN_SECONDS >= renewal
 
 
 def _epoch_name(name: str) -> str:

@@ -38,7 +38,7 @@ class _Extension:
         self._hooks = {"pre_run_cell": self._cell_began, "post_run_cell": self._cell_ended}
 
     def install(self) -> None:
-        session = api.current()
+        session = api.record_everything()
         api.listeners.append(self._session_changed)
         self._session_changed()
         for event, hook in self._hooks.items():
@@ -54,6 +54,7 @@ class _Extension:
         for event, hook in self._hooks.items():
             self._shell.events.unregister(event, hook)
         api.listeners.remove(self._session_changed)
+        api.keep_recording(False)
         self._shell.magics_manager.magics["line"].pop("dash", None)
         self._shell.magics_manager.registry.pop(DashMagic.__name__, None)
         self._tensor_outputs.remove()
@@ -71,14 +72,8 @@ class _Extension:
             with contextlib.suppress(OSError):
                 self._pointer.unlink()
 
-    @staticmethod
-    def _open_recorder() -> Recorder | None:
-        session = api.latest()
-        recorder = None if session is None else api.recorder_of(session)
-        return None if recorder is None or recorder.closed else recorder
-
     def _session_changed(self) -> None:
-        recorder = self._open_recorder()
+        recorder = api.open_recorder()
         if recorder is None:
             return
         if self._cell is not None and recorder is not self._told:
@@ -96,15 +91,17 @@ class _Extension:
             _outputs.refresh()
 
     def _cell_began(self, info: Any) -> None:
+        api.pause()
         self._cell = (getattr(info, "cell_id", None), self._next_count)
-        self._told = self._open_recorder()
+        self._told = api.open_recorder()
         if self._told is not None:
             self._told.begin_cell(*self._cell)
 
     def _cell_ended(self, result: Any) -> None:
         cell, self._cell = self._cell, None
+        api.pause()
         self._next_count = self._shell.execution_count
-        recorder, self._told = self._open_recorder(), None
+        recorder, self._told = api.open_recorder(), None
         if recorder is not None and cell is not None:
             # An interrupt can reach the kernel before there is a result.
             error = result and (result.error_before_exec or result.error_in_exec)

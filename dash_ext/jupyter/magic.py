@@ -130,12 +130,14 @@ class DashMagic(Magics):
     def _new(self, arguments: _Arguments, text: str) -> None:
         quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
         session = api.start((text[1:-1] if quoted else text) or None)
+        api.keep_recording(True)
         print(f"Recording the session {session.name}.")
 
     def _stop(self, arguments: _Arguments, text: str) -> None:
         arguments.read(text)
         session = api.latest()
-        if session is None or api.recorder_of(session).closed:
+        api.keep_recording(False)
+        if session is None or api.open_recorder() is None:
             print("No session is being recorded. %dash new begins one.")
         else:
             session.close()

@@ -205,7 +205,8 @@ def test_memory_of_gradients_and_optimizer_state_and_previews_of_trained_weights
         # Two moments, and the step.
         ("optimizer", "float32"): 804,
     }
-    first, last = (row for row in recording.layers().to_pylist() if row["name"] == "weight")
+    previews = [row for row in recording.layers().to_pylist() if row["text"]]
+    first, last = (row for row in previews if row["name"] == "weight")
     assert (first["step"], last["step"]) == (None, 0)
     assert (
         last["mean"]

@@ -397,7 +397,7 @@ def test_recording_goes_on_after_its_folder_is_deleted():
 
 
 def test_a_wrong_setting_changes_nothing():
-    with pytest.raises(TypeError, match="no setting 'interval'; the settings are sample_interval"):
+    with pytest.raises(TypeError, match="no setting 'interval'; the settings are automatic"):
         dash_ext.configure(interval=1)
     with pytest.raises(ValueError, match="sample_interval: expected a finite number"):
         dash_ext.configure(snapshot_bytes=1, sample_interval=0)

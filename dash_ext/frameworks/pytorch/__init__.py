@@ -3,14 +3,12 @@
 import torch
 
 from dash_ext.frameworks.protocol import (
-    Following,
     Framework,
     Pending,
-    StepObserver,
     Structure,
     Tensor,
 )
-from dash_ext.frameworks.pytorch import models, runtime, scalars, steps, tensors
+from dash_ext.frameworks.pytorch import models, runtime, scalars, tensors
 from dash_ext.records.reports import Accelerator, FrameworkReport, Reading
 
 
@@ -38,9 +36,6 @@ class PyTorch(Framework):
 
     def optimizer_state(self, optimizer: object) -> list[Tensor] | None:
         return models.state(optimizer) if isinstance(optimizer, torch.optim.Optimizer) else None
-
-    def follow_steps(self, optimizer: object, observer: StepObserver) -> Following | None:
-        return steps.Follower(observer) if isinstance(optimizer, torch.optim.Optimizer) else None
 
     def libraries(self) -> dict[str, str]:
         return runtime.libraries()

@@ -12,23 +12,25 @@ from dash_ext.frameworks.pytorch.tensors import describe
 _WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
 
 
-def _unwrapped(module: Any) -> Any:
+def unwrapped(module: Any) -> Any:
     if isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
-        return _unwrapped(module.module)
+        return unwrapped(module.module)
     inner = next((module._modules[name] for name in _WRAPPED if name in module._modules), None)
-    return module if inner is None else _unwrapped(inner)
+    return module if inner is None else unwrapped(inner)
 
 
-def _walk(module: Any, path: str, ancestors: frozenset[int]) -> Iterator[tuple[str, Any]]:
+def walk(
+    module: Any, path: str = "", ancestors: frozenset[int] = frozenset()
+) -> Iterator[tuple[str, Any]]:
     """Every module under each of its names, so that shared ones show as aliases."""
-    module = _unwrapped(module)
+    module = unwrapped(module)
     if id(module) in ancestors:
         return
     yield path, module
     if not _is_quantized_layer(module):
         for name, child in module._modules.items():
             if child is not None:
-                yield from _walk(child, _join(path, name), ancestors | {id(module)})
+                yield from walk(child, _join(path, name), ancestors | {id(module)})
 
 
 def _join(path: str, name: str) -> str:
@@ -61,7 +63,7 @@ def _class_name(module: Any) -> str:
 def structure(model: torch.nn.Module) -> Structure:
     parameters, buffers, gradients = [], [], []
     scopes, layers = {}, set()
-    for path, module in _walk(model, "", frozenset()):
+    for path, module in walk(model):
         own = {name: p for name, p in _own_parameters(module).items() if p is not None}
         scopes[path] = _class_name(module)
         if own or not module._modules:
@@ -73,7 +75,7 @@ def structure(model: torch.nn.Module) -> Structure:
         for name, buffer in module._buffers.items():
             if buffer is not None:
                 buffers.append((_join(path, name), describe(buffer)))
-    attributes = vars(_unwrapped(model))
+    attributes = vars(unwrapped(model))
     # Transformers keeps its settings in `config`, and Lightning in `_hparams`.
     config = attributes.get("config", attributes.get("_hparams"))
     return Structure(

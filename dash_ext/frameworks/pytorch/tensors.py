@@ -25,12 +25,12 @@ _VALUES_PER_BYTE = {"quint4x2": 2, "quint2x4": 4}
 
 
 @functools.cache
-def _device_name(device: torch.device) -> str:
+def device_name(device: torch.device) -> str:
     return str(Device.parse(device))
 
 
 def describe(tensor: Any) -> Tensor:
-    dtype, device = dtype_name(tensor.dtype), _device_name(tensor.device)
+    dtype, device = dtype_name(tensor.dtype), device_name(tensor.device)
     if torch.nn.parameter.is_lazy(tensor):
         reason = "it is a lazy tensor, which gets its size at the first forward pass"
         values = unreadable(reason)
@@ -71,7 +71,7 @@ def describe(tensor: Any) -> Tensor:
     )
 
 
-def _is_plain(tensor: Any) -> bool:
+def is_plain(tensor: Any) -> bool:
     wrapper = hasattr(tensor, "__tensor_flatten__")
     return tensor.layout == torch.strided and not tensor.is_nested and not wrapper
 
@@ -80,7 +80,7 @@ def _axes(tensor: Any) -> list[tuple[int, int]]:
     return sorted(pair for pair in zip(tensor.stride(), tensor.shape, strict=True) if pair[1] != 1)
 
 
-def _is_freed(tensor: Any) -> bool:
+def is_freed(tensor: Any) -> bool:
     """Sharding and offloading shrink a weight's storage, and leave its shape as it was."""
     try:
         held = tensor.untyped_storage().nbytes()
@@ -97,8 +97,8 @@ def _stored_bytes(tensor: Any) -> int:
         parts = _SPARSE_PARTS[tensor.layout]
         return sum(_stored_bytes(getattr(tensor.detach(), part)()) for part in parts)
     count = tensor.numel()
-    if count and _is_plain(tensor):
-        if _is_freed(tensor):
+    if count and is_plain(tensor):
+        if is_freed(tensor):
             return 0
         count = math.prod(size for stride, size in _axes(tensor) if stride)
     per_byte = _VALUES_PER_BYTE.get(dtype_name(tensor.dtype), 1)
@@ -107,7 +107,7 @@ def _stored_bytes(tensor: Any) -> int:
 
 def _identity(tensor: Any) -> Hashable:
     """A state dict holds a tied weight as two objects, so memory decides where there is any."""
-    if not _is_plain(tensor) or not tensor.numel() or type(tensor).__name__ == "FakeTensor":
+    if not is_plain(tensor) or not tensor.numel() or type(tensor).__name__ == "FakeTensor":
         return id(tensor)
     try:
         # Meta storages all have the address 0, but each is one object.
@@ -133,8 +133,8 @@ def _values(tensor: Any) -> Values:
         return SparseValues(tuple(tensor.shape), coordinates, dense_values(entries.values()))
     if tensor.is_mkldnn:
         return dense_values(tensor.to_dense())
-    if not _is_plain(tensor):
+    if not is_plain(tensor):
         raise UnreadableError(f"only its own library can read a {type(tensor).__name__}")
-    if _is_freed(tensor):
+    if is_freed(tensor):
         raise UnreadableError("its storage has been freed")
     return dense_values(tensor)

@@ -1,0 +1,190 @@
+"""Automatic capture in one process: its hooks, and which session a model's steps belong to."""
+
+import os
+import sys
+import weakref
+from collections.abc import Callable, Hashable
+from pathlib import Path
+
+from dash_ext import frameworks
+from dash_ext.capture import settings
+from dash_ext.capture.faults import Faults
+from dash_ext.capture.recorder import Recorder
+from dash_ext.frameworks.imports import ImportWatch
+from dash_ext.frameworks.training import Following, Step, Trainee
+
+# After this many returns to an earlier session in one cell, by models that still live, they
+# are taking turns.
+_MAX_RETURNS = 2
+_ACTIVITY = "following the training loop"
+
+
+def _is_distributed() -> bool:
+    distributed = sys.modules.get("torch.distributed")
+    started = distributed and distributed.is_available() and distributed.is_initialized()
+    return bool(started) or os.environ.get("WORLD_SIZE", "1") not in ("", "1")
+
+
+class Automatic:
+    def __init__(
+        self, current: Callable[[], Recorder | None], begin: Callable[[Path | None], Recorder]
+    ) -> None:
+        """`begin` starts an implicit session, or resumes the one in a folder."""
+        # Whether to go on between sessions, and begin one at the next step.
+        self.lasting = False
+        # Something suggests that another session's model is about to step.
+        self.unsettled = False
+        self._current = current
+        self._begin = begin
+        self._imports: ImportWatch | None = None
+        self._following: Following | None = None
+        self._faults = Faults()
+        self._homes: weakref.WeakKeyDictionary[Hashable, Path] = weakref.WeakKeyDictionary()
+        self._fresh: Trainee | None = None
+        self._returning: Hashable | None = None
+        self._at_home = False
+        # The model of each return.
+        self._returns: list[weakref.ref[Hashable]] = []
+
+    def refresh(self) -> None:
+        """Put the hooks in or take them out, as the settings and the session now ask."""
+        recorder, automatic = self._current(), settings.current().automatic
+        wanted = (automatic or recorder.follows) if recorder else (automatic and self.lasting)
+        if wanted and self._imports is None:
+            self._imports = ImportWatch()
+            self._imports.when_imported("torch", self._follow)
+        elif not wanted and self._imports is not None:
+            self._imports.stop()
+            if self._following is not None:
+                self._following.stop()
+            self._imports = self._following = None
+            self._returns.clear()
+            self._homes.clear()
+            self._forget()
+        if self._following is not None:
+            self._following.discovering = automatic
+
+    def _follow(self) -> None:
+        with self._faults.guard(_ACTIVITY):
+            assert self._imports is not None
+            self._following = frameworks.follow_training(self, self._imports.when_imported)
+            self._following.discovering = settings.current().automatic
+
+    def pause(self) -> None:
+        """Between cells."""
+        self._returns.clear()
+        if self._following is not None:
+            self._following.pause()
+
+    def is_fresh(self, model: object) -> bool:
+        return self._following is not None and self._following.is_fresh(model)
+
+    def may_split(self, recorder: Recorder) -> bool:
+        returns = sum(key() is not None for key in self._returns)
+        free = recorder.implicit and not recorder.in_child and returns < _MAX_RETURNS
+        return free and not _is_distributed()
+
+    def watch(self, recorder: Recorder, model: object, optimizer: object) -> None:
+        recorder.follows = True
+        self.refresh()
+        with recorder.faults.guard(_ACTIVITY):
+            trainee = self._following and self._following.add(model, optimizer)
+            if trainee and trainee not in recorder.training.members:
+                recorder.clock.expect(trainee, watched=True)
+                self._prepare(trainee)
+
+    def settle(self) -> None:
+        """Before a call of the user's, so that it lands with the model that is being trained."""
+        recorder, fresh, key = self._current(), self._fresh, self._returning
+        self._forget()
+        if recorder is not None and self.may_split(recorder):
+            if fresh is not None and fresh.optimizer() is not None and recorder.is_trained:
+                self.split(recorder).clock.expect(fresh, watched=False)
+            elif key is not None:
+                self._return(recorder, key)
+
+    def split(self, recorder: Recorder) -> Recorder:
+        moving, recorder.deferred = recorder.deferred, []
+        self._forget()
+        successor = self._begin(None)
+        successor.deferred, successor.follows = moving, recorder.follows
+        successor.watch_deferred()
+        return successor
+
+    def go_home(self, recorder: Recorder, model: object, optimizer: object) -> Recorder:
+        """The session in which this model has been trained before, or else this one."""
+        trainee = self._following and self._following.add(model, optimizer)
+        return (trainee and self._return(recorder, trainee.key)) or recorder
+
+    def _return(self, recorder: Recorder | None, key: Hashable) -> Recorder | None:
+        home = self._homes.get(key)
+        if home is not None and (recorder is None or recorder.path != home) and home.exists():
+            self._returns.append(weakref.ref(key))
+            with self._faults.guard("going back to a model's session"):
+                follows = recorder is not None and recorder.follows
+                recorder = self._begin(home)
+                recorder.follows = follows
+                recorder.clock.resume()
+        return recorder
+
+    def _forget(self) -> None:
+        self.unsettled = self._at_home = False
+        self._fresh = self._returning = None
+
+    def _prepare(self, trainee: Trainee) -> None:
+        current = settings.current()
+        if current.layer_budget:
+            trainee.wants_norm = current.automatic
+            trainee.sample_next(current.scratch_bytes)
+
+    def made(self, trainee: Trainee) -> None:
+        recorder = self._current()
+        leaves = recorder is not None and trainee.fresh and self.may_split(recorder)
+        if recorder is None or leaves or recorder.training.takes_newcomers:
+            self._prepare(trainee)
+        if recorder is None:
+            return
+        recorder.clock.expect(trainee, watched=False)
+        if leaves and recorder.is_trained:
+            self._fresh, self.unsettled = trainee, True
+            if recorder.deferred:
+                self.settle()
+
+    def running(self, key: Hashable) -> None:
+        home, recorder = self._homes.get(key), self._current()
+        if home is None or recorder is None:
+            return
+        if home == recorder.path:
+            self._at_home, self._returning = True, None
+        elif not self._at_home:
+            self._returning, self.unsettled = key, True
+
+    def backward(self) -> None:
+        if (recorder := self._current()) is not None:
+            recorder.clock.backward()
+
+    def stepped(self, trainee: Trainee, step: Step) -> None:
+        recorder = self._current()
+        if recorder is None or trainee not in recorder.training.members:
+            recorder = self._session_for(trainee, recorder)
+        self._forget()
+        if recorder.deferred:
+            recorder.watch_deferred()
+        recorder.training.stepped(trainee, step)
+
+    def _session_for(self, trainee: Trainee, recorder: Recorder | None) -> Recorder:
+        if recorder is None or self.may_split(recorder):
+            if trainee.key in self._homes:
+                recorder = self._return(recorder, trainee.key)
+            elif recorder is not None and recorder.is_trained and trainee.fresh:
+                recorder = self.split(recorder)
+        recorder = recorder or self._begin(None)
+        if recorder.implicit:
+            self._homes[trainee.key] = recorder.path
+        else:
+            self._homes.pop(trainee.key, None)
+        return recorder
+
+    def failed(self, error: Exception) -> None:
+        recorder = self._current()
+        (self._faults if recorder is None else recorder.faults).failed(_ACTIVITY, error)

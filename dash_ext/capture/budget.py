@@ -1,0 +1,66 @@
+"""Spacing out work that times itself, so that it keeps to its share of the training time."""
+
+import time
+
+from dash_ext.capture import settings
+
+# However cheap it is, a pass waits for this share of the time so far, or for this many seconds.
+# That keeps a day's run to about a thousand passes.
+_LEAST_GAP, _LONGEST_LEAST_GAP = 0.01, 300.0
+
+
+class Budget:
+    """A session's training time, and what collection has taken of it."""
+
+    def __init__(self) -> None:
+        self.elapsed = 0.0
+        self.spent = 0.0
+        self._ticked: float | None = None
+
+    def tick(self, first: float = 0.0) -> None:
+        """Called at each step. `first` is the time that a step took if it is the first in a row."""
+        now = time.perf_counter()
+        self.elapsed += first if self._ticked is None else now - self._ticked
+        self._ticked = now
+
+    def pause(self) -> None:
+        if self._ticked is not None:
+            self.tick()
+        self._ticked = None
+
+
+class Allowance:
+    """Seconds that early passes may take beyond the budget, so that a short run has some."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+class Pace:
+    """When one recurring job is next due.
+
+    While the allowance lasts, a job that is `thinned` runs at steps 0, 1, 2, 4, 8 and so on, and
+    any other at every step.
+    """
+
+    def __init__(self, budget: Budget, allowance: Allowance, *, thinned: bool) -> None:
+        self._budget = budget
+        self._allowance = allowance
+        self._thinned = thinned
+        self._cost = 0.0
+        self._ran_at = 0.0
+
+    def ran(self, seconds: float) -> None:
+        self._budget.spent += seconds
+        self._allowance.seconds -= seconds
+        self._cost, self._ran_at = seconds, self._budget.elapsed
+
+    def is_due(self, step: int, part: float) -> bool:
+        """`step` counts the job's own steps, and `part` is its part of the budget."""
+        share, elapsed = settings.current().layer_budget * part, self._budget.elapsed
+        if not share:
+            return False
+        if self._allowance.seconds > 0 and not (self._thinned and step & (step - 1)):
+            return True
+        least = min(elapsed * _LEAST_GAP, _LONGEST_LEAST_GAP) if self._thinned else 0
+        return elapsed - self._ran_at >= max(self._cost / share, least)

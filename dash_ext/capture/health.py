@@ -1,0 +1,72 @@
+"""Writing a session's layer health, and what it cost."""
+
+import time
+from collections import deque
+from typing import NamedTuple
+
+from dash_ext.capture import settings
+from dash_ext.capture.budget import Allowance, Budget, Pace
+from dash_ext.capture.readings import readings_batch
+from dash_ext.capture.writer import Writer
+from dash_ext.frameworks.training import LayerSample, Samples
+from dash_ext.inspection import layers
+from dash_ext.records import columns, tables
+from dash_ext.records.layers import BUDGET, COST
+from dash_ext.records.reports import Reading
+from dash_ext.store.liveness import now
+
+_PASS_ALLOWANCE, _NORM_ALLOWANCE = 0.05, 0.01
+# How passes over the layers and gradient norms share the budget.
+PASS_PART, NORM_PART = 0.75, 0.25
+
+
+class _Arriving(NamedTuple):
+    samples: Samples
+    model_names: list[str]
+    step: int
+    pace: Pace
+    seconds: float
+
+
+class Health:
+    def __init__(self, writer: Writer) -> None:
+        self.budget = Budget()
+        self.arriving: deque[_Arriving] = deque()
+        self._writer = writer
+        self._allowances = Allowance(_PASS_ALLOWANCE), Allowance(_NORM_ALLOWANCE)
+        self._reported: tuple[float, float] | None = None
+
+    def pass_pace(self) -> Pace:
+        return Pace(self.budget, self._allowances[0], thinned=True)
+
+    def norm_pace(self) -> Pace:
+        return Pace(self.budget, self._allowances[1], thinned=False)
+
+    def write(self, samples: list[LayerSample], model_names: list[str], step: int | None) -> None:
+        """Encoded here rather than by the writer, so that the caller's timing includes it."""
+        when = {"time": now(), "step": step}
+        rows = [row | when for row in layers.rows(samples, model_names)]
+        if rows:
+            self._writer.add_batch("layers", columns.build_batch(rows, tables.STORED["layers"]))
+
+    def expect(
+        self, samples: Samples, model_names: list[str], step: int, pace: Pace, seconds: float
+    ) -> None:
+        self.arriving.append(_Arriving(samples, model_names, step, pace, seconds))
+
+    def receive(self, *, wait: bool) -> None:
+        while self.arriving and (wait or self.arriving[0].samples.ready()):
+            one = self.arriving.popleft()
+            samples, began = one.samples.collect(), time.perf_counter()
+            self.write(samples, one.model_names, one.step)
+            one.pace.ran(one.seconds + time.perf_counter() - began)
+
+    def report_cost(self) -> None:
+        spent, elapsed = self.budget.spent, self.budget.elapsed
+        if spent and elapsed and (spent, elapsed) != self._reported:
+            self._reported = spent, elapsed
+            shares = {COST: min(1, spent / elapsed), BUDGET: settings.current().layer_budget}
+            readings = [
+                Reading("cpu", n, 100 * s, "percent", "dash_ext") for n, s in shares.items()
+            ]
+            self._writer.add_batch("resources", readings_batch(readings, now(), self._writer.step))

@@ -1,0 +1,124 @@
+"""What a session records of each optimizer step."""
+
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from dash_ext.capture import settings
+from dash_ext.capture.budget import Pace
+from dash_ext.capture.health import NORM_PART, PASS_PART, Health
+from dash_ext.capture.metrics import MetricQueue
+from dash_ext.capture.models import WatchedModels
+from dash_ext.capture.steps import StepClock
+from dash_ext.capture.watching import Watch
+from dash_ext.frameworks.training import Number, Step, Trainee
+from dash_ext.records import automatic
+
+# Meta-learning makes a model and an optimizer at every step. Past this many, they go unreported.
+_MAX_REPORTED = 64
+_UNREPORTED = "others"
+
+
+@dataclass
+class _Member:
+    """A trainee's part in this session."""
+
+    # Follows the names of its metrics: nothing for the first, and else a slash and its name.
+    suffix: str
+    model_names: list[str]
+    # Its backward passes are also another optimizer's, on the same model.
+    second: bool
+    passes: Pace
+    norms: Pace
+    steps: int = 0
+    skipped: Number = 0.0
+    rate_names: list[str] = field(default_factory=list)
+
+
+class Training:
+    def __init__(
+        self,
+        log: Callable[[dict[str, Any]], None],
+        metrics: MetricQueue,
+        clock: StepClock,
+        models: WatchedModels,
+        health: Health,
+    ) -> None:
+        self.members: weakref.WeakKeyDictionary[Trainee, _Member] = weakref.WeakKeyDictionary()
+        self._log = log
+        self._metrics = metrics
+        self._clock = clock
+        self._models = models
+        self._health = health
+        self._joined = 0
+        self._first_model: str | None = None
+        # Of the steps of other optimizers since the leader's last.
+        self._seconds: dict[str, float] = {}
+
+    @property
+    def takes_newcomers(self) -> bool:
+        return self._joined < _MAX_REPORTED
+
+    def stepped(self, trainee: Trainee, step: Step) -> None:
+        member = self.members.get(trainee)
+        leads = self._clock.stepped(trainee, is_new=member is None)
+        health = self._health
+        health.budget.tick(step.seconds.get("", 0.0) + step.sample_seconds + step.norm_seconds)
+        member = member or self._join(trainee, leads)
+        member.steps += 1
+        if step.samples is not None and member.model_names:
+            at = self._metrics.default_step
+            health.expect(step.samples, member.model_names, at, member.passes, step.sample_seconds)
+        if health.arriving:
+            health.receive(wait=False)
+        if step.norm_seconds:
+            member.norms.ran(step.norm_seconds)
+        current, part = settings.current(), 1 / len(self.members)
+        if not health.arriving and member.passes.is_due(member.steps, PASS_PART * part):
+            trainee.sample_next(current.scratch_bytes)
+        trainee.wants_norm = current.automatic and member.norms.is_due(0, NORM_PART * part)
+        self._log(self._values(member, step, leads) if current.automatic else {})
+
+    def _values(self, member: _Member, step: Step, leads: bool) -> dict[str, Any]:
+        values, suffix = {}, member.suffix
+        if step.loss is not None and not (member.second and step.shares_backward):
+            values[automatic.LOSS + suffix] = step.loss
+        if len(step.rates) != len(member.rate_names):
+            member.rate_names = automatic.rate_names(suffix, len(step.rates))
+        for name, rate in zip(member.rate_names, step.rates, strict=True):
+            if rate is not None:
+                values[name] = rate
+        if step.gradient_norm is not None:
+            values[automatic.GRADIENT_NORM + suffix] = step.gradient_norm
+        if step.loss_scale is not None:
+            member.skipped = member.skipped + (step.skipped > 0) * 1.0
+            values[automatic.LOSS_SCALE + suffix] = step.loss_scale
+            values[automatic.SKIPPED_STEPS + suffix] = member.skipped
+        seconds = step.seconds
+        for part, earlier in self._seconds.items():
+            seconds[part] = seconds.get(part, 0.0) + earlier
+        self._seconds = {} if leads else seconds
+        for part, name in automatic.STEP_TIMES.items() if leads else ():
+            if part in seconds:
+                values[name] = seconds[part]
+        return values
+
+    def _join(self, trainee: Trainee, leads: bool) -> _Member:
+        optimizer, names = trainee.optimizer(), []
+        for model in trainee.models() if self.takes_newcomers else ():
+            names.append(self._models.watch(Watch.checked(model, optimizer), hurried=True))
+        self._joined += 1
+        others = [(t, member) for t, member in self.members.items() if t.optimizer() is not None]
+        replaced = [member for other, member in others if leads and trainee.follows(other)]
+        second = not replaced and any(other.key is trainee.key for other, _ in others)
+        name = type(optimizer).__name__ if second else names[0] if names else _UNREPORTED
+        self._first_model = self._first_model or name
+        suffix = "" if name == self._first_model else f"/{name}"
+        if replaced:
+            suffix = replaced[0].suffix
+        elif not leads and (taken := sum(m.suffix.partition("#")[0] == suffix for _, m in others)):
+            suffix = f"/{name}#{taken + 1}"
+        member = _Member(suffix, names, second, self._health.pass_pace(), self._health.norm_pace())
+        self.members[trainee] = member
+        return member

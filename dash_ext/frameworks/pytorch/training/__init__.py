@@ -1,0 +1,1 @@
+"""Following a PyTorch training loop from outside. docs/architecture.md says why this way."""

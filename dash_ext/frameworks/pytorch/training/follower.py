@@ -1,0 +1,250 @@
+"""Turning what the hooks see into steps."""
+
+import functools
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from dash_ext.frameworks.pytorch.models import unwrapped
+from dash_ext.frameworks.pytorch.training import forward, graph, measures, updates
+from dash_ext.frameworks.pytorch.training.forward import Body
+from dash_ext.frameworks.pytorch.training.losses import Loss, Losses, number
+from dash_ext.frameworks.pytorch.training.timing import Stopwatch
+from dash_ext.frameworks.pytorch.training.trainees import Trainee, Trainees, innermost
+from dash_ext.frameworks.training import Observer, Step
+
+Function = Callable[..., Any]
+
+_is_training = torch.is_grad_enabled
+# Other than -1 during a backward pass, where checkpointing runs layers and passes again.
+_backward_task = torch._C._current_graph_task_id
+
+
+@dataclass
+class _Open:
+    """A step that has begun."""
+
+    trainee: Trainee
+    step: Step
+    began: float = 0.0
+    sampled: updates.SampledStep | None = None
+    # With a closure the gradients do not exist yet; for a fused step they are still scaled.
+    gradients_later: bool = False
+
+
+def _argument(args: tuple[Any, ...], kwargs: dict[str, Any], position: int, name: str) -> Any:
+    return args[position] if len(args) > position else kwargs.get(name)
+
+
+class Follower:
+    def __init__(self, observer: Observer) -> None:
+        self.trainees = Trainees()
+        self.losses = Losses()
+        self.guarded: Callable[[Function], Function] = lambda function: function
+        self._observer = observer
+        self._watch = Stopwatch()
+        self._bodies = self.trainees.bodies
+        self._running: list[Body] = []
+        self._open: _Open | None = None
+        # A subclass that calls `super().step()` fires the hooks twice, one pair inside the other.
+        self._depth = 0
+        self._in_backward: object = None
+        self._scale: Any = None
+        self._thread = threading.get_ident()
+
+    def pause(self) -> None:
+        self._watch.reset()
+        self._end_forward()
+        self.losses.forget()
+        for body in set(self._bodies.values()):
+            body.listen_afresh()
+        self._open, self._depth = None, 0
+
+    def made(self, optimizer: Any) -> None:
+        if (trainee := self.trainees.made(optimizer)) is not None:
+            if self._open is None or not self._depth:
+                self._watch.reset()
+            self._thread = threading.get_ident()
+            self.losses.open(trainee)
+            self._observer.made(trainee)
+
+    def called(self, module: Any) -> Function | None:
+        """Runs at every call of every module. What it returns is called in the module's place."""
+        body = self._bodies.get(id(module))
+        if body is None:
+            if "_orig_mod" in module.__dict__.get("_modules", ()):
+                self._begin_forward(self._bodies.get(id(unwrapped(module))))
+            return None
+        if not body.running:
+            self._begin_forward(body)
+        listening = body.listening
+        if listening is None or not (listening.depth or _is_training()):
+            return None
+        if _backward_task() != -1 or torch._C._is_tracing():
+            return None
+        return functools.partial(self._listen, body, module)
+
+    def _begin_forward(self, body: Body | None) -> None:
+        if body is None or body.running or _backward_task() != -1:
+            return
+        training = _is_training()
+        self._watch.model_called(training)
+        if training:
+            body.running = True
+            self._running.append(body)
+            if getattr(body.root(), "training", False):
+                self._observer.running(body)
+
+    def _end_forward(self) -> None:
+        while self._running:
+            self._running.pop().running = False
+
+    def _listen(self, body: Body, module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        call, output = self.guarded(body.begin_call)(module), None
+        try:
+            output = module._call_impl(*args, **kwargs)
+            return output
+        finally:
+            if call is not None:
+                began = time.perf_counter()
+                self.guarded(forward.end_call)(*call, module, output)
+                call[0].seconds += self._spent(began)
+
+    def _spent(self, began: float) -> float:
+        seconds = time.perf_counter() - began
+        self._watch.own_seconds += seconds
+        return seconds
+
+    def before_batch(self, args: Any, kwargs: Any) -> float | None:
+        # Another thread that fetches ahead keeps nobody waiting.
+        return self._watch.now() if threading.get_ident() == self._thread else None
+
+    def after_batch(self, began: float, done: bool) -> None:
+        self._watch.got_batch(began)
+
+    def before_backward(self, args: Any, kwargs: Any) -> tuple[Loss, float] | None:
+        roots = _argument(args, kwargs, 0, "tensors")
+        if _backward_task() != -1 or roots is self._in_backward:
+            return None
+        # Also mends the depth after a step that raised.
+        self._depth = 0
+        self._observer.backward()
+        self.trainees.backward_passes += 1
+        tensors = tuple(roots) if isinstance(roots, tuple | list) else (roots,)
+        loss = self.losses.before_backward(tensors)
+        for body in self._running:
+            listening = body.listening
+            if listening is not None and listening.spans and listening.saved_bytes is None:
+                began = time.perf_counter()
+                nodes = graph.nodes(getattr(tensor, "grad_fn", None) for tensor in tensors)
+                listening.saved_bytes = graph.saved_bytes(nodes, listening.spans, body.root())
+                listening.seconds += self._spent(began)
+        self._in_backward = roots
+        return loss, self._watch.now()
+
+    def after_backward(self, state: tuple[Loss, float], done: bool) -> None:
+        self._in_backward = None
+        self._watch.backward_ran(state[1])
+        self._end_forward()
+        if done:
+            self.losses.after_backward(state[0])
+
+    def before_scaled_step(self, args: Any, kwargs: Any) -> tuple[Any, int] | None:
+        if not args[0].is_enabled():
+            return None
+        self._scale = args[0]._scale
+        return _argument(args, kwargs, 1, "optimizer"), self.trainees.steps
+
+    def after_scaled_step(self, state: tuple[Any, int], done: bool) -> None:
+        optimizer, steps = state
+        try:
+            optimizer = innermost(optimizer)
+            skipped = done and steps == self.trainees.steps
+            known = skipped and isinstance(optimizer, torch.optim.Optimizer)
+            if known and (trainee := self.trainees.stepping(optimizer)) is not None:
+                self._skip(trainee)
+                self._finish(_Open(trainee, Step(skipped=1.0), self._watch.now()), optimizer)
+        finally:
+            self._scale = None
+
+    @staticmethod
+    def _skip(trainee: Trainee) -> None:
+        """Its gradients have overflowed, and say nothing about the model."""
+        trainee.wants_norm = False
+        for body in trainee.bodies:
+            body.listen_afresh()
+
+    def before_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        self._depth += 1
+        if self._depth > 1:
+            return
+        self._open = None
+        if (trainee := self.trainees.stepping(optimizer)) is None:
+            return
+        if not trainee.has_stepped:
+            self._observer.made(trainee)
+        current = self._open = _Open(trainee, Step())
+        if _argument(args, kwargs, 1, "closure") is not None:
+            self.losses.closure_begins(trainee)
+            current.gradients_later = True
+        if self._scale is not None:
+            current.gradients_later = getattr(optimizer, "grad_scale", None) is not None
+            current.step.skipped = number(getattr(optimizer, "found_inf", None))
+            if current.step.skipped is None:
+                current.step.skipped = 0.0
+        if isinstance(current.step.skipped, float) and current.step.skipped:
+            self._skip(trainee)
+        elif trainee.scratch_bytes is not None:
+            began, scratch, trainee.scratch_bytes = time.perf_counter(), trainee.scratch_bytes, None
+            current.sampled = updates.SampledStep(trainee, scratch)
+            current.step.sample_seconds += self._spent(began)
+        if not current.gradients_later:
+            self._look_at_gradients(current)
+        current.began = self._watch.now()
+
+    def _look_at_gradients(self, current: _Open) -> None:
+        if current.trainee.wants_norm:
+            began = time.perf_counter()
+            current.step.gradient_norm = updates.gradient_norm(current.trainee)
+            current.step.norm_seconds = self._spent(began)
+        if current.sampled is not None:
+            began = time.perf_counter()
+            current.sampled.take_gradients()
+            current.step.sample_seconds += self._spent(began)
+
+    def after_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        self._depth = max(0, self._depth - 1)
+        if self._depth or self._open is None:
+            return
+        current, self._open = self._open, None
+        if current.gradients_later:
+            self._look_at_gradients(current)
+        if current.sampled is not None:
+            began = time.perf_counter()
+            taken, seconds = current.sampled.finish()
+            current.step.samples = measures.Transfer(taken)
+            current.step.sample_seconds += self._spent(began) + seconds
+            current.step.sample_seconds += sum(one.device_seconds for one in taken)
+        self._finish(current, current.trainee.optimizer())
+
+    def _finish(self, current: _Open, optimizer: Any) -> None:
+        trainee, step, groups = current.trainee, current.step, optimizer.param_groups
+        first = next((group["params"][0] for group in groups if group["params"]), None)
+        step.seconds = self._watch.step_ran(current.began, first is None or first.is_cpu)
+        self._end_forward()
+        self._thread = threading.get_ident()
+        loss, has_backward = self.losses.take(trainee)
+        step.loss, step.shares_backward = loss and loss.true(self._scale), not has_backward
+        step.loss_scale = number(self._scale)
+        rates = (group.get("lr") for group in groups)
+        step.rates = [float(r) if isinstance(r, float | int) else number(r) for r in rates]
+        began = time.perf_counter()
+        try:
+            self._observer.stepped(trainee, step)
+        finally:
+            self.trainees.stepped(trainee)
+            self._spent(began)

@@ -1,0 +1,193 @@
+"""Everything that is put into PyTorch, and taken out again."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn.modules.module import register_module_parameter_registration_hook
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from dash_ext.frameworks.pytorch.training.follower import Follower
+from dash_ext.frameworks.training import Observer, Trainee, WhenImported
+
+_COMPILER = "torch._dynamo"
+_is_tracing = torch.compiler.is_dynamo_compiling
+_compiler_callback = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: None)
+
+Function = Callable[..., Any]
+
+
+class _CallSite:
+    """Takes the place of `Module._compiled_call_impl`, a None that every module call reads.
+
+    Unlike a hook, it is in no module's state, so pickles, copies and fast paths are as they were.
+    Compiled code always finds the None that it was compiled for.
+    """
+
+    def __init__(self, called: Function) -> None:
+        self.called = called
+
+    def __get__(self, module: Any, owner: Any = None) -> Function | None:
+        if _is_tracing() or _compiler_callback() or module is None:
+            return None
+        found: Function | None = self.called(module)
+        return found
+
+
+class Hooks:
+    def __init__(self, observer: Observer, when_imported: WhenImported) -> None:
+        self._observer = observer
+        self._follower = Follower(observer)
+        self._undo: list[Callable[[], None]] = []
+        self._stopped = False
+        # Tells wrappers that could not be taken out to do nothing.
+        self._installation = object()
+        if _COMPILER not in sys.modules:
+            self._install()
+        # Importing the compiler takes seconds, and hooks need hiding from it only once it is there.
+        when_imported(_COMPILER, self._guarded(self._install))
+
+    @property
+    def discovering(self) -> bool:
+        return self._follower.trainees.discovering
+
+    @discovering.setter
+    def discovering(self, value: bool) -> None:
+        self._follower.trainees.discovering = value
+
+    def add(self, model: object, optimizer: object) -> Trainee | None:
+        return self._follower.trainees.add(model, optimizer)
+
+    def is_fresh(self, model: object) -> bool:
+        return self._follower.trainees.is_fresh(model)
+
+    def pause(self) -> None:
+        self._follower.pause()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._remove()
+
+    def _remove(self) -> None:
+        self._installation = object()
+        while self._undo:
+            self._undo.pop()()
+
+    def _guarded(self, function: Function, installation: object = None) -> Function:
+        """The boundary between our faults and the loop."""
+
+        def guarded(*args: Any) -> Any:
+            try:
+                if installation is None or installation is self._installation:
+                    return function(*args)
+            except Exception as error:  # noqa: BLE001
+                self._observer.failed(error)
+            return None
+
+        return guarded
+
+    def _replace(self, owner: Any, name: str, ours: Any) -> None:
+        original = vars(owner)[name]
+
+        def undo() -> None:
+            # If someone has wrapped ours since, taking ours out would take theirs with it.
+            if vars(owner)[name] is ours:
+                setattr(owner, name, original)
+
+        setattr(owner, name, ours)
+        self._undo.append(undo)
+
+    def _wrap(self, owner: Any, name: str, wrapper: Function) -> None:
+        self._replace(owner, name, functools.wraps(getattr(owner, name))(wrapper))
+
+    def _install(self) -> None:
+        if self._stopped:
+            return
+        self._remove()
+        follower = self._follower
+
+        def guarded(function: Function) -> Function:
+            return self._guarded(function, self._installation)
+
+        handles = [
+            register_optimizer_step_pre_hook(_hidden(guarded(follower.before_step))),
+            register_optimizer_step_post_hook(_hidden(guarded(follower.after_step))),
+            register_module_parameter_registration_hook(_hidden(guarded(follower.trainees.born))),
+        ]
+        self._undo += [handle.remove for handle in handles]
+        for owner, name, before, after in (
+            (torch.autograd, "backward", follower.before_backward, follower.after_backward),
+            (_BaseDataLoaderIter, "__next__", follower.before_batch, follower.after_batch),
+        ):
+            wrapper = _around(getattr(owner, name), guarded(before), guarded(after))
+            self._wrap(owner, name, _hidden(wrapper))
+        self._wrap_optimizers(guarded)
+        self._wrap_scalers(guarded)
+        follower.guarded = guarded
+        if _COMPILER in sys.modules:
+            sys.modules[f"{_COMPILER}.eval_frame"].skip_code(_CallSite.__get__.__code__)
+        if "_compiled_call_impl" in vars(torch.nn.Module):
+            site = _CallSite(guarded(follower.called))
+            self._replace(torch.nn.Module, "_compiled_call_impl", site)
+
+    def _wrap_optimizers(self, guarded: Callable[[Function], Function]) -> None:
+        # The first optimizer imports the compiler while it is made, and so outlasts this
+        # installation.
+        original, made = torch.optim.Optimizer.__init__, self._guarded(self._made)
+
+        def initialise(optimizer: Any, *args: Any, **kwargs: Any) -> None:
+            original(optimizer, *args, **kwargs)
+            made(optimizer)
+
+        self._wrap(torch.optim.Optimizer, "__init__", _hidden(initialise))
+
+    def _made(self, optimizer: Any) -> None:
+        if not self._stopped:
+            self._follower.made(optimizer)
+
+    def _wrap_scalers(self, guarded: Callable[[Function], Function]) -> None:
+        follower, scaler = self._follower, torch.amp.GradScaler
+        original, scaled = scaler.scale, _hidden(guarded(follower.losses.scaled))
+
+        def scale(self: Any, outputs: Any) -> Any:
+            result = original(self, outputs)
+            if not _is_tracing():
+                scaled(outputs, result)
+            return result
+
+        self._wrap(scaler, "scale", scale)
+        before, after = (
+            _hidden(guarded(f)) for f in (follower.before_scaled_step, follower.after_scaled_step)
+        )
+        # The optimizer inside may be meant to be compiled.
+        self._wrap(scaler, "step", _hidden(_around(scaler.step, before, after), recursive=False))
+
+
+def _hidden(function: Function, *, recursive: bool = True) -> Function:
+    """Traced by the compiler, each of ours would add graph breaks to a training step."""
+    if _COMPILER not in sys.modules:
+        return function
+    hidden: Function = torch.compiler.disable(function, recursive=recursive)
+    return hidden
+
+
+def _around(original: Function, before: Function, after: Function) -> Function:
+    """`after` gets what `before` returned, and whether the call came through."""
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        state, done = before(args, kwargs), False
+        try:
+            result = original(*args, **kwargs)
+            done = True
+            return result
+        finally:
+            if state is not None:
+                after(state, done)
+
+    return wrapper

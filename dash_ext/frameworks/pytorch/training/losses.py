@@ -1,0 +1,133 @@
+"""The loss that an optimizer's gradients are of: the sum over the backward passes behind them."""
+
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from dash_ext.frameworks.pytorch.training import measures
+from dash_ext.frameworks.pytorch.training.trainees import Trainee
+from dash_ext.frameworks.training import Number
+
+# More optimizers than this do not take turns; the rest are a sweep's leftovers.
+_MAX_ACCOUNTS = 8
+
+# For each of an optimizer's watched parameters, its gradient's identity and version.
+Marks = list[tuple[int, int] | None]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """As backward passes got it, and if all of it is known, before a scaler multiplied it."""
+
+    given: Number
+    unscaled: Number = None
+
+    def __add__(self, other: "Loss") -> "Loss":
+        return Loss(_add(self.given, other.given), _add(self.unscaled, other.unscaled))
+
+    def true(self, scale: Any) -> Number:
+        if scale is None or self.given is None:
+            return self.given
+        if self.unscaled is not None:
+            return self.unscaled
+        return self.given / (scale.item() if scale.is_cpu else scale)
+
+
+def _add(first: Number, second: Number) -> Number:
+    if first is None or second is None:
+        return None
+    if isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor):
+        return first + second.to(first.device, non_blocking=True)
+    return first + second
+
+
+def number(tensor: Any) -> Number:
+    """A scalar's value as it is now, without waiting for its device."""
+    if not isinstance(tensor, torch.Tensor) or not measures.is_real(tensor):
+        return None
+    if tensor.numel() != 1 or tensor.is_complex():
+        return None
+    if tensor.is_cpu:
+        return float(tensor.item())
+    with measures.unseen():
+        return tensor.detach().reshape(()).to(torch.float32, copy=True)
+
+
+class _Account:
+    """Watches the gradients at a model's two ends, to see them being added to or cleared."""
+
+    def __init__(self, trainee: Trainee) -> None:
+        trained = [parameter for parameter in trainee.parameters() if parameter.requires_grad]
+        self._ends = [weakref.ref(parameter) for parameter in trained[:1] + trained[1:][-1:]]
+        self.loss: Loss | None = None
+        # As the last backward pass left them.
+        self.marks: Marks = []
+        # Set within the optimizer's own step, whose closure may run again and again.
+        self.settled = False
+
+    def look(self) -> Marks:
+        gradients = (getattr(end(), "grad", None) for end in self._ends)
+        return [None if grad is None else (id(grad), grad._version) for grad in gradients]
+
+
+class Losses:
+    def __init__(self) -> None:
+        self._accounts: dict[Trainee, _Account] = {}
+        # Since the last step of any optimizer: all that is known about one not seen before.
+        self._recent: Loss | None = None
+        self._scaled: tuple[weakref.ref[Any], Number] | None = None
+        self._in_closure: _Account | None = None
+
+    def open(self, trainee: Trainee) -> None:
+        accounts = {t: a for t, a in self._accounts.items() if t.optimizer() is not None}
+        self._accounts = dict([*accounts.items(), (trainee, _Account(trainee))][-_MAX_ACCOUNTS:])
+
+    def scaled(self, loss: Any, result: Any) -> None:
+        """The product may overflow, and may be rounded, so the loss itself is kept."""
+        if result is not loss and isinstance(result, torch.Tensor):
+            self._scaled = weakref.ref(result), number(loss)
+
+    def before_backward(self, roots: tuple[Any, ...]) -> Loss:
+        for account in self._accounts.values():
+            marks = account.look() if account.loss is not None or len(self._accounts) > 1 else []
+            pairs = [(old, new) for old, new in zip(account.marks, marks, strict=False) if old]
+            if account.loss is not None and pairs and all(old != new for old, new in pairs):
+                # Cleared: those passes were for something else, such as an attack on the input.
+                account.settled = account is self._in_closure
+                account.loss = account.loss if account.settled else None
+            account.marks = marks
+        (scaled, unscaled), self._scaled = self._scaled or (lambda: None, None), None
+        parts = [Loss(number(root), unscaled if root is scaled() else None) for root in roots]
+        return sum(parts[1:], parts[0]) if parts else Loss(None)
+
+    def after_backward(self, loss: Loss) -> None:
+        self._recent = loss if self._recent is None else self._recent + loss
+        for account in self._accounts.values():
+            before, account.marks = account.marks, account.look()
+            if (len(self._accounts) == 1 or before != account.marks) and not account.settled:
+                account.loss = loss if account.loss is None else account.loss + loss
+
+    def closure_begins(self, trainee: Trainee) -> None:
+        """The step's loss is that of the closure's first call, which is what `step` returns."""
+        self._in_closure = self._accounts.get(trainee)
+
+    def take(self, trainee: Trainee) -> tuple[Loss | None, bool]:
+        """The step's loss, and whether there has been a backward pass since the last step."""
+        recent, self._recent, self._in_closure = self._recent, None, None
+        account = self._accounts.get(trainee)
+        loss = recent if account is None or account.loss is None else account.loss
+        if account is None or not any(account.marks):
+            # Its ends got no gradient, so perhaps other parameters are trained by now.
+            self._accounts.pop(trainee, None)
+            self.open(trainee)
+        else:
+            account.loss, account.settled = None, False
+        return loss, recent is not None
+
+    def forget(self) -> None:
+        """A loop was broken off, or a backward pass was only a trial."""
+        self._recent = self._in_closure = None
+        for account in self._accounts.values():
+            account.settled = False

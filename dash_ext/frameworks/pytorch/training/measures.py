@@ -1,0 +1,229 @@
+"""Statistics of a tensor in the middle of training: unseen by torch, and never waiting for it."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from dash_ext.frameworks.host_values import HostValues, real_values
+from dash_ext.frameworks.pytorch.device_values import dtype_name, to_numpy
+from dash_ext.frameworks.pytorch.tensors import device_name, is_freed, is_plain
+from dash_ext.frameworks.totals import Totals, chunks, zeros
+from dash_ext.frameworks.training import HISTOGRAM_VALUES, LayerSample, Measure
+from dash_ext.records.columns import Array
+from dash_ext.records.layers import ACTIVATION, GRADIENT
+
+# Its counts are exact in float32, and its temporaries take about 30 MB.
+_CHUNK = 1 << 21
+_NUMBERS_PER_CHUNK = 11
+# A lazy device, such as XLA's, would compile a new graph for each look.
+DEVICES = frozenset({"cpu", "cuda", "xpu", "mps"})
+_MEASURED = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
+# A slow guess at an accelerator's speed, since its time cannot be taken without waiting for it.
+_DEVICE_VALUES_PER_SECOND = 2e9
+
+
+@dataclass
+class Taken:
+    """A sample, and until its measure has come from the device, the numbers that will make it."""
+
+    sample: LayerSample
+    numbers: Any = None
+    chunks: int = 0
+    # Values that a sparse tensor leaves out.
+    absent: int = 0
+    device_seconds: float = 0.0
+
+
+@contextlib.contextmanager
+def unseen() -> Iterator[None]:
+    """Keeps our operations from autograd, and from modes that count or cache the user's."""
+    with torch.no_grad(), torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        yield
+
+
+def is_real(tensor: Any) -> bool:
+    """Whether it has values of its own now, rather than standing in for some in a trace."""
+    return not (
+        tensor.device.type not in DEVICES
+        or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+        or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        or torch._is_functional_tensor(tensor)
+        or (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
+    )
+
+
+def why_unreadable(tensor: Any) -> str | None:
+    if not is_real(tensor):
+        return "it is sharded, traced, or on a device that cannot be read during training"
+    if tensor.dtype not in _MEASURED:
+        return f"it has the dtype {dtype_name(tensor.dtype)}"
+    if not tensor.is_sparse and not is_plain(tensor):
+        return "it is not a dense tensor"
+    if not tensor.numel() or (not tensor.is_sparse and is_freed(tensor)):
+        return "it holds no values here"
+    return None
+
+
+def spread(tensor: Any, most: int) -> Any:
+    """A view of at most `most` values from all over the tensor. No random number is used."""
+    if tensor.numel() <= most:
+        return tensor
+    if tensor.is_contiguous():
+        stride = -(-tensor.numel() // most)
+        # Or it would see only some of the columns.
+        while math.gcd(stride, tensor.numel()) > 1 and stride < tensor.numel():
+            stride += 1
+        return tensor.view(-1)[::stride]
+    while tensor.numel() > most:
+        longest = tensor.shape.index(max(tensor.shape))
+        tensor = tensor[(slice(None),) * longest + (slice(None, None, 3),)]
+    return tensor
+
+
+def describe(sample: LayerSample, tensor: Any) -> None:
+    sample.dtype, sample.device = dtype_name(tensor.dtype), device_name(tensor.device)
+    sample.shape = None if tensor.is_nested else tuple(map(int, tensor.shape))
+
+
+def take(sample: LayerSample, tensor: Any, *, statistics: bool = True) -> Taken:
+    taken = Taken(sample)
+    if sample.dtype is None:
+        describe(sample, tensor)
+    if not statistics:
+        return taken
+    with unseen():
+        sample.reason = why_unreadable(tensor)
+        if sample.reason is None:
+            values = tensor.detach()
+            if values.is_sparse:
+                values = values.coalesce().values().reshape(-1)
+                taken.absent = tensor.numel() - values.numel()
+            if not values.numel():
+                sample.measure = Measure(zeros(taken.absent), np.zeros(1))
+            else:
+                (_on_the_host if values.is_cpu else _on_the_device)(taken, values)
+    return taken
+
+
+def _silent_share(role: str, tensor: Any) -> Any:
+    """Units are a weight's rows, an image's channels, and otherwise the last axis."""
+    if tensor.ndim < 2 or role not in (ACTIVATION, GRADIENT):
+        return None
+    unit = 0 if role == GRADIENT else 1 if tensor.ndim > 3 else tensor.ndim - 1
+    others = [axis for axis in range(tensor.ndim) if axis != unit]
+    return ((tensor.amax(others) == 0) & (tensor.amin(others) == 0)).float().mean()
+
+
+def _on_the_host(taken: Taken, tensor: Any) -> None:
+    totals = HostValues(to_numpy(tensor)).totals(magnitude=True)
+    values = real_values(to_numpy(spread(tensor, HISTOGRAM_VALUES))).astype(float).reshape(-1)
+    silent = None
+    if tensor.ndim > 1 and taken.sample.role in (ACTIVATION, GRADIENT):
+        silent = float(_silent_share(taken.sample.role, tensor)) if totals.zeros else 0.0
+    taken.sample.measure = Measure(totals.merge(zeros(taken.absent)), values, silent)
+
+
+def _on_the_device(taken: Taken, tensor: Any) -> None:
+    """No operation here has a result whose shape, or use, depends on the values."""
+    dtype = torch.float64 if tensor.dtype == torch.float64 else torch.float32
+    flat = tensor.view(-1) if tensor.is_contiguous() else tensor
+    parts = [_chunk_numbers(flat[i].to(dtype)) for i, _ in chunks(tuple(flat.shape), _CHUNK)]
+    taken.chunks = len(parts)
+    silent = _silent_share(taken.sample.role, tensor)
+    parts.append(parts[0].new_full((1,), -1) if silent is None else silent.to(dtype).view(1))
+    taken.numbers = torch.cat([*parts, spread(tensor, HISTOGRAM_VALUES).to(dtype).reshape(-1)])
+    taken.device_seconds = tensor.numel() / _DEVICE_VALUES_PER_SECOND
+
+
+def _chunk_numbers(values: Any) -> Any:
+    finite = values.isfinite()
+    counts = [finite, values.isnan(), values.isposinf(), values.isneginf(), values == 0]
+    counts = [flags.sum().to(values.dtype) for flags in counts]
+    low = values.nan_to_num(math.inf, math.inf, math.inf).amin()
+    high = values.nan_to_num(-math.inf, -math.inf, -math.inf).amax()
+    # Scaled to at most 1, so that squares neither overflow nor vanish.
+    scale = torch.maximum(low.abs(), high.abs()).clamp(min=torch.finfo(values.dtype).tiny)
+    scaled = values.nan_to_num(0, 0, 0).div_(scale)
+    mean, magnitude = scaled.sum() / counts[0], scaled.abs().sum() / counts[0]
+    variance = scaled.sub_(mean).mul_(finite).square_().sum() / counts[0]
+    return torch.stack([*counts, low, high, scale, mean, magnitude, variance])
+
+
+def _arrive(taken: Taken, numbers: Array) -> None:
+    size, total = taken.chunks * _NUMBERS_PER_CHUNK, zeros(taken.absent)
+    for row in numbers[:size].reshape(-1, _NUMBERS_PER_CHUNK).tolist():
+        finite, nan, posinf, neginf, zero = map(int, row[:5])
+        low, high, scale, mean, magnitude, variance = row[5:]
+        total = total.merge(Totals(nan=nan, posinf=posinf, neginf=neginf))
+        if finite:
+            moments = (mean * scale, math.sqrt(variance) * scale)
+            total = total.merge(
+                Totals(finite, low, high, *moments, zero, magnitude=magnitude * scale)
+            )
+    silent = float(numbers[size])
+    taken.sample.measure = Measure(total, numbers[size + 1 :], None if silent < 0 else silent)
+
+
+class Transfer:
+    """Brings one step's numbers to the host, in one copy for each device."""
+
+    def __init__(self, taken: list[Taken]) -> None:
+        self._samples = [one.sample for one in taken]
+        groups: dict[tuple[Any, Any], list[Taken]] = {}
+        for one in taken:
+            if one.numbers is not None:
+                groups.setdefault((one.numbers.device, one.numbers.dtype), []).append(one)
+        self._copies = []
+        for (device, _), group in groups.items():
+            sizes = [len(one.numbers) for one in group]
+            with unseen():
+                copy = torch.cat([one.numbers for one in group]).to("cpu", non_blocking=True)
+            self._copies.append((group, sizes, copy, _event(device)))
+            for one in group:
+                one.numbers = None
+
+    def ready(self) -> bool:
+        return all(event is None or event.query() for *_, event in self._copies)
+
+    def collect(self) -> list[LayerSample]:
+        while self._copies:
+            group, sizes, copy, event = self._copies.pop()
+            if event is not None:
+                event.synchronize()
+            parts = np.split(to_numpy(copy).astype(float), np.cumsum(sizes)[:-1])
+            for one, numbers in zip(group, parts, strict=True):
+                _arrive(one, numbers)
+        return self._samples
+
+
+def _event(device: Any) -> Any:
+    if device.type == "cpu":
+        return None
+    module = getattr(torch, device.type)
+    event = module.Event()
+    event.record(*([] if device.type == "mps" else [module.current_stream(device)]))
+    return event
+
+
+def norm(tensors: list[Any]) -> Any:
+    """The Euclidean norm of them all, or None if it cannot be known on this process alone."""
+    with unseen():
+        if not tensors or not all(map(is_real, tensors)):
+            return None
+        parts = [t.coalesce().values() if t.is_sparse else t for t in tensors]
+        if {t.dtype for t in parts} == {torch.float32}:
+            norms = list(torch._foreach_norm(parts))
+        else:
+            wide = functools.partial(torch.promote_types, torch.float32)
+            norms = [torch.linalg.vector_norm(t, dtype=wide(t.dtype)).float() for t in parts]
+        device = norms[0].device
+        if any(one.device != device for one in norms):
+            device = next(one.device for one in norms if not one.is_cpu)
+            norms = [one.to(device, non_blocking=True) for one in norms]
+        return torch.linalg.vector_norm(torch.stack(norms))

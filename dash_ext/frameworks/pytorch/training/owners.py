@@ -1,0 +1,113 @@
+"""Finding the modules that own an optimizer's parameters, among the caller's variables."""
+
+import inspect
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from types import FrameType, FunctionType, ModuleType
+from typing import Any
+
+import torch
+
+from dash_ext.frameworks.pytorch.models import unwrapped
+
+# A variable, its attribute or item, and one of that: `self.networks["actor"]`.
+_DEPTH = 3
+# These bound a search to a few milliseconds.
+_MAX_MEMBERS, _MAX_VALUES = 128, 20_000
+_OPAQUE = (type, ModuleType, FunctionType, str, int, float, torch.Tensor, torch.optim.Optimizer)
+# Libraries between the user's code and us, whose globals hold no model.
+_LIBRARIES = ("dash_ext.", "torch.", "IPython.", "ipykernel.", "asyncio.", "tornado.")
+
+Named = tuple[str, Any]
+
+
+def _locals(frame: FrameType) -> list[Named]:
+    variables = frame.f_locals
+    found = list(variables.items())
+    # Before Python 3.13 this is a snapshot, which would keep alive what the function deletes later.
+    # The frame, our variable and the argument refer to it; any more is the user's `locals()`.
+    snapshot = type(variables) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
+    if snapshot and sys.getrefcount(variables) <= 3 and frame.f_trace is None:
+        variables.clear()
+    return found
+
+
+def _variables() -> Iterator[Named]:
+    frame: FrameType | None = sys._getframe()
+    namespaces = {}
+    while frame is not None:
+        if not str(frame.f_globals.get("__name__")).startswith(_LIBRARIES):
+            namespaces[id(frame.f_globals)] = frame.f_globals
+            yield from _locals(frame)
+        frame = frame.f_back
+    for namespace in namespaces.values():
+        yield from list(namespace.items())
+
+
+def _members(name: str, value: Any) -> list[Named]:
+    """Runs none of the user's code: no property, no `__iter__`, no `__class__` of a proxy."""
+    kind = type(value)
+    if issubclass(kind, list | tuple):
+        base: Any = list if issubclass(kind, list) else tuple
+        return [
+            (f"{name}.{n}", v) for n, v in enumerate(islice(base.__iter__(value), _MAX_MEMBERS))
+        ]
+    if not issubclass(kind, dict):
+        try:
+            value = object.__getattribute__(value, "__dict__")
+        except AttributeError:
+            return []
+    items = list(islice(dict.items(value), _MAX_MEMBERS)) if isinstance(value, dict) else []
+    return [(f"{name}.{key if type(key) in (str, int) else '?'}", v) for key, v in items]
+
+
+def _in_scope(wanted: set[int]) -> tuple[list[Any], dict[int, str]]:
+    """The modules near the caller's variables, and the variables' names for `wanted` tensors."""
+    modules: list[Any] = []
+    names: dict[int, str] = {}
+    seen: set[int] = set()
+    level = list(_variables())
+    for depth in range(1, _DEPTH + 1):
+        deeper: list[Named] = []
+        for name, value in level:
+            if id(value) in seen or str(name).startswith("__"):
+                continue
+            seen.add(id(value))
+            if id(value) in wanted:
+                names[id(value)] = str(name)
+            elif issubclass(type(value), torch.nn.Module):
+                modules.append(value)
+            elif depth < _DEPTH and not issubclass(type(value), _OPAQUE):
+                deeper += _members(name, value) if len(deeper) < _MAX_VALUES else []
+        level = deeper
+    return modules, names
+
+
+def cover(wanted: set[int], candidates: list[Any]) -> tuple[list[Any], set[int]]:
+    """Few modules that hold the parameters with these ids, and the ids that none holds.
+
+    Of a model and its part, the model is chosen: the rest of it is frozen, not absent.
+    """
+    holders = {}
+    for module in candidates:
+        # One whose `__init__` has only begun has no parameters to ask for.
+        if "_modules" in vars(module):
+            held = set(map(id, torch.nn.Module.parameters(root := unwrapped(module))))
+            if not held.isdisjoint(wanted):
+                holders[id(root)] = (root, held, sum(1 for _ in root.modules()))
+    chosen, left = [], set(wanted)
+    while left and holders:
+        root, held, _ = max(holders.values(), key=lambda h: (len(h[1] & left), len(h[1]), h[2]))
+        if held.isdisjoint(left):
+            break
+        chosen.append(root)
+        left -= held
+    return chosen, left
+
+
+def find(wanted: set[int]) -> tuple[list[Any], dict[int, str | None]]:
+    """The owners, and each parameter that has none with its variable's name if it has one."""
+    modules, names = _in_scope(wanted)
+    owners, left = cover(wanted, modules)
+    return owners, {key: names.get(key) for key in left}

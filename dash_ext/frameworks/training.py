@@ -1,0 +1,129 @@
+"""What a framework tells of a training loop that makes no call of ours."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from dash_ext.frameworks.totals import Totals
+from dash_ext.records.columns import Array
+
+# Enough to give a histogram its shape, and little to copy from a device for each of many tensors.
+HISTOGRAM_VALUES = 2048
+# A float, or a one-element tensor that may still be being computed.
+Number = Any
+
+
+@dataclass(frozen=True)
+class Measure:
+    # With `magnitude`. They may cover only a sample of the tensor.
+    totals: Totals
+    # Some of the values, for a histogram.
+    sample: Array
+    silent: float | None = None
+
+
+@dataclass
+class LayerSample:
+    """One tensor of a layer at one step. It holds no values."""
+
+    # The model's position among its trainee's.
+    model: int
+    # None where the whole role is unavailable.
+    name: str | None
+    role: str
+    dtype: str | None = None
+    shape: tuple[int, ...] | None = None
+    device: str | None = None
+    measure: Measure | None = None
+    saved_bytes: int | None = None
+    reason: str | None = None
+
+
+class Samples(Protocol):
+    """One step's layer samples, which may still be on their way from an accelerator."""
+
+    def ready(self) -> bool: ...
+
+    def collect(self) -> list[LayerSample]:
+        """Waits for the device, unless `ready`."""
+
+
+@dataclass
+class Step:
+    """One call of an optimizer. What could not be known is None, or is left out."""
+
+    loss: Number = None
+    # No backward pass has run since another optimizer stepped.
+    shares_backward: bool = False
+    rates: list[Number] = field(default_factory=list)
+    # Seconds since the step before, under "", and its parts under their names.
+    seconds: dict[str, float] = field(default_factory=dict)
+    loss_scale: Number = None
+    # 1 if a loss scaler skipped the update.
+    skipped: Number = None
+    gradient_norm: Number = None
+    samples: Samples | None = None
+    # What the last two cost.
+    norm_seconds: float = 0.0
+    sample_seconds: float = 0.0
+
+
+class Trainee(Protocol):
+    """An optimizer and the models that it trains. It keeps none of them alive."""
+
+    # Whether its next step should have a gradient norm.
+    wants_norm: bool
+
+    @property
+    def fresh(self) -> bool:
+        """Whether its model was made after the last step of any optimizer."""
+
+    @property
+    def key(self) -> Hashable:
+        """The same for all optimizers of one model. It can be referred to weakly."""
+
+    def optimizer(self) -> object: ...
+
+    def models(self) -> list[object]: ...
+
+    def follows(self, other: "Trainee") -> bool:
+        """Whether it was made after the other's last step, for the same model or parameters."""
+
+    def sample_next(self, scratch_bytes: int) -> None:
+        """Have its next step bring `samples`."""
+
+
+class Observer(Protocol):
+    """Called on the training thread."""
+
+    def made(self, trainee: Trainee) -> None: ...
+
+    def running(self, key: Hashable) -> None:
+        """The model with this key has begun a forward pass with gradients."""
+
+    def backward(self) -> None: ...
+
+    def stepped(self, trainee: Trainee, step: Step) -> None: ...
+
+    def failed(self, error: Exception) -> None: ...
+
+
+class Following(Protocol):
+    """The hooks behind an `Observer`."""
+
+    # Whether to look for the models of optimizers, rather than follow only those of `add`.
+    discovering: bool
+
+    def add(self, model: object, optimizer: object) -> Trainee | None:
+        """Note what the user watches."""
+
+    def is_fresh(self, model: object) -> bool: ...
+
+    def pause(self) -> None:
+        """The time until training goes on is no part of a step."""
+
+    def stop(self) -> None: ...
+
+
+# Calls its second argument once the module named by its first has been imported.
+WhenImported = Callable[[str, Callable[[], None]], None]

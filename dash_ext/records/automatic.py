@@ -1,0 +1,17 @@
+"""The names of the metrics that automatic capture records."""
+
+PREFIX = "auto/"
+LOSS = "auto/loss"
+RATE = "auto/lr"
+GRADIENT_NORM = "auto/grad_norm"
+LOSS_SCALE = "auto/loss_scale"
+SKIPPED_STEPS = "auto/skipped_steps"
+STEP_TIME = "auto/step_time"
+# The whole step, and its parts.
+STEP_TIMES = {"": STEP_TIME} | {
+    part: f"{STEP_TIME}/{part}" for part in ("data", "forward", "backward", "optimizer")
+}
+
+
+def rate_names(suffix: str, groups: int) -> list[str]:
+    return [RATE + suffix + (f"/group{group}" if group else "") for group in range(groups)]
