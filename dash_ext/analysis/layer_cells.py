@@ -9,8 +9,8 @@ from dash_ext.records import columns
 from dash_ext.records.columns import Array
 
 _COPIED = ("mean", "std", "magnitude", "norm", "min", "max", "ratio", "silent")
-# `zeros` is a share; `low`, `high` and `bins` describe the histogram.
-FIELDS = (*_COPIED, "zeros", "nonfinite", "sampled", "low", "high", "bins")
+# `zeros` is a share; the last four describe the histogram.
+FIELDS = (*_COPIED, "zeros", "nonfinite", "sampled", "low", "high", "bins", "binned_sample")
 BINS = 40
 _TALLEST = 255
 
@@ -88,7 +88,6 @@ def read_cells(batch: pa.RecordBatch, places: Array) -> Cells:
     count = _numbers(batch["count"])
     fields["zeros"] = _numbers(batch["zeros"]) / np.where(count > 0, count, np.nan)
     fields["nonfinite"] = nonfinite(batch)
-    fields["sampled"] = np.maximum(
-        *(columns.to_numpy(c.cast(pa.int8())) for c in (batch["sampled"], histogram["sampled"]))
-    )
+    for name, flags in (("sampled", batch["sampled"]), ("binned_sample", histogram["sampled"])):
+        fields[name] = columns.to_numpy(flags.cast(pa.int8()))
     return Cells(places, _narrowed(np.stack([fields[name] for name in FIELDS], axis=1)), heights)

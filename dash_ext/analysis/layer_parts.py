@@ -6,7 +6,7 @@ import pyarrow as pa
 from dash_ext.analysis.curves import groups
 from dash_ext.analysis.frames import Part
 from dash_ext.analysis.layer_cells import nonfinite
-from dash_ext.analysis.layer_track import Track
+from dash_ext.analysis.layer_track import START, Track
 from dash_ext.analysis.layer_verdict import BAND, verdict
 from dash_ext.records import columns
 from dash_ext.records.layers import ACTIVATION, GRADIENT, UPDATE, WEIGHT
@@ -18,8 +18,6 @@ _ALL_CELLS, _ALL_HISTOGRAMS, _ALL_ROWS = 32_000, 9_600, 2_400
 # As much as a view can show apart.
 _MAX_PASSES, _MAX_HISTOGRAMS, _MAX_ROWS = 128, 24, 600
 _MAX_MODELS = 16
-# Stands for a null step, which is one before the first.
-_START = -1
 
 
 class LayerHealth:
@@ -39,7 +37,7 @@ class LayerHealth:
         if not len(batch):
             return
         codes, names = columns.codes(batch["name"])
-        when = np.stack([columns.to_numpy(batch[c], null=_START) for c in ("attempt", "step")])
+        when = np.stack([columns.to_numpy(batch[c], null=START) for c in ("attempt", "step")])
         broken = nonfinite(batch) > 0
         for (worker, model, role), rows in groups(batch, ("worker_id", "model_name", "role")):
             model = model or "model"

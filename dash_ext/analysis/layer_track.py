@@ -12,6 +12,8 @@ from dash_ext.records import columns
 from dash_ext.records.columns import Array
 from dash_ext.records.layers import ACTIVATION
 
+# Stands for a null step, which is one before the first.
+START = -1
 # Tensors with NaN or Inf that are kept beside the evenly spaced ones of a very large model.
 _BROKEN_ROWS = 16
 _SHOWN = ("mean", "std", "magnitude", "norm", "zeros", "nonfinite", "ratio", "silent")
@@ -136,8 +138,8 @@ class Track:
             heights[row_of[cells.places], column] = cells.heights
         field = dict(zip(FIELDS, np.moveaxis(values, 2, 0), strict=True))
         wanted = (*_SHOWN, "min", "max") if self.role == ACTIVATION else _SHOWN
-        drawn = np.linspace(0, len(self.passes) - 1, min(most_histograms, len(self.passes)))
-        drawn = drawn.round().astype(np.int64)
+        evenly = np.linspace(0, len(self.passes) - 1, min(most_histograms, len(self.passes)))
+        drawn = evenly.round().astype(np.int64)
         names = list(self.names)
         described = [self._described.get(place, (None,) * 3) for place in shown.tolist()]
         saved = [size for _, size, _ in self._described.values() if size is not None]
@@ -156,6 +158,7 @@ class Track:
             "histograms": {
                 "columns": drawn.tolist(),
                 "width": BINS,
+                "sampled": (field["binned_sample"] > 0).any(axis=1).astype(np.uint8),
                 "heights": heights[:, drawn].ravel(),
                 **{name: field[name][:, drawn].ravel() for name in ("low", "high", "bins")},
             },

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from dash_ext.analysis.frames import Part
-from dash_ext.analysis.layer_track import Track
+from dash_ext.analysis.layer_track import START, Track
 from dash_ext.records.layers import GRADIENT, UPDATE
 
 # The healthy range of an update's norm over its weight's.
@@ -13,7 +13,6 @@ BAND = (1e-4, 1e-2)
 # Healthy networks' gradients differ by ten or a hundred times between their two ends.
 _STEEP = 1e3
 _FEWEST_FOR_A_SLOPE = 4
-# Levels: worth a look, and wrong.
 _FINE, _NOTE, _ALERT = 0, 1, 2
 
 
@@ -26,10 +25,9 @@ def _nonfinite(track: Track) -> Iterator[Part]:
     cells = track.latest.cells
     broken = cells.places[cells.field("nonfinite") > 0]
     if len(broken):
-        evidence = (
-            f"{len(broken):,} of {len(cells.places):,} {track.role}s have NaN or Inf, "
-            f"first seen at step {track.first_broken_step:,}"
-        )
+        step = track.first_broken_step
+        first = "before the first step" if step == START else f"at step {step:,}"
+        evidence = f"in {len(broken):,} of {len(cells.places):,} {track.role}s, first seen {first}"
         yield _verdict(_ALERT, "NaN or Inf", evidence, track, int(broken[0]))
 
 

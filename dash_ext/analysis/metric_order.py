@@ -3,24 +3,25 @@
 import re
 
 from dash_ext.analysis.frames import Part
+from dash_ext.records.automatic import GRADIENT_NORM, LOSS, PREFIX, RATE, STEP_TIME
 
 # Each shares its chart with the names below it: groups' rates, and a step's parts.
-_FAMILIES = ("auto/lr", "auto/step_time")
+_FAMILIES = (RATE, STEP_TIME)
 # An automatic metric, and what users and trainers call the same thing.
 _OWN_NAMES = {
-    "auto/loss": re.compile(r"(train(ing)?[/_. ])?loss(_step)?", re.I),
-    "auto/lr": re.compile(r"(train(ing)?[/_. ])?(lr|learning[_ ]rate)", re.I),
-    "auto/grad_norm": re.compile(r"(train(ing)?[/_. ])?grad(ient)?[_ ]norm", re.I),
+    LOSS: re.compile(r"(train(ing)?[/_. ])?loss(_step)?", re.I),
+    RATE: re.compile(r"(train(ing)?[/_. ])?(lr|learning[_ ]rate)", re.I),
+    GRADIENT_NORM: re.compile(r"(train(ing)?[/_. ])?grad(ient)?[_ ]norm", re.I),
 }
 _ORDER = (
-    _OWN_NAMES["auto/loss"],
-    re.compile(r"auto/loss(/.*)?"),
-    re.compile(r"(?!auto/).*loss.*", re.I),
-    re.compile(r"(?!auto/).*", re.S),
-    re.compile(r"auto/lr(/.*)?"),
-    re.compile(r"auto/grad_norm(/.*)?"),
-    re.compile(r"auto/step_time"),
-    re.compile(r"auto/step_time/.*"),
+    _OWN_NAMES[LOSS],
+    re.compile(f"{LOSS}(/.*)?"),
+    re.compile(f"(?!{PREFIX}).*loss.*", re.I),
+    re.compile(f"(?!{PREFIX}).*", re.S),
+    re.compile(f"{RATE}(/.*)?"),
+    re.compile(f"{GRADIENT_NORM}(/.*)?"),
+    re.compile(STEP_TIME),
+    re.compile(f"{STEP_TIME}/.*"),
     re.compile(r".*", re.S),
 )
 

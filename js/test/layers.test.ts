@@ -25,6 +25,7 @@ const track: Track = {
   histograms: {
     columns: [0, 1],
     width: 3,
+    sampled: Uint8Array.of(0, 1),
     heights: Uint8Array.of(0, 0, 0, 0, 0, 0, 9, 255, 0, 0, 0, 0),
     low: Float32Array.of(NaN, NaN, -1, NaN),
     high: Float32Array.of(NaN, NaN, 2, NaN),

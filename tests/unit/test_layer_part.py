@@ -57,8 +57,10 @@ def test_cells_run_by_tensor_then_pass_and_unknown_is_not_zero():
 
 
 def test_histograms_keep_their_own_range_and_their_rare_bins():
-    rare = {"low": -1.0, "high": 3.0, "counts": [1, 0, 1_000_000], "sampled": False}
-    drawn = track_of([row("none"), row("a", histogram=rare)])["histograms"]
+    rare = {"low": -1.0, "high": 3.0, "counts": [1, 0, 1_000_000], "sampled": True}
+    track = track_of([row("none"), row("a", histogram=rare)])
+    drawn = track["histograms"]
+    assert (drawn["sampled"].tolist(), track["sampled"].tolist()) == ([0, 1], [0, 0])
     assert (drawn["low"][1], drawn["high"][1], drawn["bins"].tolist()) == (-1, 3, [0, 3])
     assert drawn["heights"].reshape(2, -1)[:, :4].tolist() == [[0, 0, 0, 0], [1, 0, 255, 0]]
 

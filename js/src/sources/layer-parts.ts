@@ -24,6 +24,8 @@ export interface Track {
   histograms: {
     columns: number[];
     width: number;
+    /** An entry a name. A histogram may be of a sample even where the statistics are exact. */
+    sampled: Uint8Array;
     heights: Uint8Array;
     low: Float32Array;
     high: Float32Array;

@@ -7,7 +7,7 @@ import { PALETTE } from '../../charts/colours';
 import { LineChart } from '../../charts/line-chart';
 import type { Line } from '../../charts/lines';
 import { Ridges } from '../../charts/ridges';
-import { formatNumber } from '../../format';
+import { formatInteger } from '../../format';
 import type { Band, LayeredModel, Track } from '../../sources/layer-parts';
 import { Empty, Section } from '../pieces';
 import {
@@ -43,6 +43,14 @@ function Ratio({ track, row, band }: Row & { band: Band }): JSX.Element {
   const areas = useMemo(() => [{ colour: PALETTE[2], low: [band[0]], high: [band[1]] }], [band]);
   const count = lines[0].x.length;
   if (!count) return <Empty>There is no update ratio: the weight was zero or unknown.</Empty>;
+  if (Array.from(lines[0].y).every((ratio) => ratio === 0)) {
+    return (
+      <Empty>
+        The update-to-weight ratio is 0 at every pass shown: no{' '}
+        {track.sampled[row] ? 'sampled ' : ''}value of this parameter moved.
+      </Empty>
+    );
+  }
   return (
     <LineChart
       title="Update-to-weight ratio"
@@ -75,7 +83,7 @@ function Activation({ track, row }: Row): JSX.Element {
   const notes = [
     track.sampled[row] ? ESTIMATED : '',
     silent > 0 ? `${formatShare(silent)} of units silent` : '',
-    `band: mean ± deviation of ${layerLabel(track.names[row])}`,
+    `band: mean ± deviation of layer ${layerLabel(track.names[row])}`,
   ]
     .filter(Boolean)
     .join('; ');
@@ -92,8 +100,8 @@ function Histograms({ track, row }: Row): JSX.Element {
     return <Empty>There is no histogram: {track.reasons[row] ?? 'none was recorded'}.</Empty>;
   }
   const notes = [
-    track.sampled[row] ? ESTIMATED : '',
-    ridges.length < track.passes ? `${ridges.length} of ${formatNumber(track.passes)} passes` : '',
+    track.histograms.sampled[row] ? ESTIMATED : '',
+    ridges.length < track.passes ? `${ridges.length} of ${formatInteger(track.passes)} passes` : '',
   ];
   return (
     <Ridges
@@ -134,7 +142,7 @@ export function Detail({ model, track, layer, band }: Props): JSX.Element {
       title={layerLabel(shown.track.names[shown.row])}
       note={shape && `[${shape.join(', ')}]`}
     >
-      <div class="dx-grid dx-layer-charts">
+      <div class="dx-layer-charts">
         <Histograms {...shown} />
         {update && <Ratio {...update} band={band} />}
         {activation && <Activation {...activation} />}

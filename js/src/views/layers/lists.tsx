@@ -20,6 +20,10 @@ interface ListProps extends Props {
   cells: (row: number) => JSX.Element;
 }
 
+const nameRoom = ({ names }: Track) => ({
+  '--dx-names': `${Math.max(10, ...names.map((name) => name.length))}ch`,
+});
+
 /** One stop for the Tab key, however many rows there are; the arrows move within it. */
 function List({ track, search, layer, onSelect, cells }: ListProps): JSX.Element {
   const rows = [...track.names.keys()].filter((row) => contains(track.names[row], search));
@@ -33,7 +37,7 @@ function List({ track, search, layer, onSelect, cells }: ListProps): JSX.Element
     (next as HTMLElement | null)?.focus();
   }
   return (
-    <div class="dx-scroll dx-layer-list" onKeyDown={move}>
+    <div class="dx-scroll dx-layer-list" style={nameRoom(track)} onKeyDown={move}>
       {rows.map((row) => (
         <button
           key={track.names[row]}
@@ -79,11 +83,8 @@ export function Ratios({ band, ...props }: Props & { band: Band }): JSX.Element 
     );
   }
   return (
-    <Section
-      title="Update ratios"
-      note={`${inside} in the healthy band at ${latestStep(track)}, on a log scale`}
-    >
-      <div class="dx-layer-head">
+    <Section title="Update ratios" note={`${inside} in the healthy band at ${latestStep(track)}`}>
+      <div class="dx-layer-head" style={nameRoom(track)}>
         <span>Parameter</span>
         <Ticks
           ticks={[
@@ -122,7 +123,7 @@ export function Shapes(props: Props): JSX.Element {
         </>
       }
     >
-      <div class="dx-layer-head">
+      <div class="dx-layer-head" style={nameRoom(track)}>
         <span>Layer</span>
         <span>Shape</span>
         <span title="What the layer’s own operations keep for the backward pass">Saved</span>
