@@ -1,9 +1,10 @@
-"""Run the quickstart in JupyterLab and photograph it: `python -m docs.screenshots`.
+"""Run the examples in JupyterLab and photograph them: `python -m docs.screenshots`.
 
 The pictures that the docs show go to docs/images. Every view, light and dark, wide and narrow,
 goes to test-results/screenshots, to be looked over after a change to the front end.
 """
 
+import itertools
 import tempfile
 
 from playwright.sync_api import expect, sync_playwright
@@ -15,7 +16,7 @@ from tests.support.server import Server
 
 IMAGES = REPOSITORY / "docs" / "images"
 ALL = REPOSITORY / "test-results" / "screenshots"
-TABS = ("Overview", "Metrics", "Memory", "Model", "Tensors", "Hardware", "Environment")
+TABS = ("Overview", "Metrics", "Layers", "Memory", "Model", "Tensors", "Hardware", "Environment")
 
 
 def photograph_tabs(lab, view, prefix):
@@ -60,13 +61,40 @@ def photograph(lab, theme):
     lab.panel.screenshot(path=ALL / f"{theme}-wide-treemap.png")
 
 
+def photograph_layers(lab, theme):
+    """A loop that calls nothing, on a network so deep that its gradients vanish."""
+    notebook = example("untouched.ipynb", EPOCHS=20, DEPTH=12, ACTIVATION="Sigmoid")
+    # So that a few seconds give as many passes as a few minutes would.
+    notebook.cells[1].source += "\nimport dash_ext\ndash_ext.configure(layer_budget=0.2);"
+    lab.open(notebook)
+    lab.run_all()
+    lab.finished(2)
+    lab.finished(3)
+    lab.notebook.get_by_title("Open the training dashboard").click()
+    lab.page.get_by_role("tab", name="Training dashboard").click()
+    lab.command("application:toggle-mode")
+    lab.page.set_viewport_size({"width": 2400, "height": 2400})
+    view = lab.panel.locator(".dx-root")
+    tab(view, "Layers")
+    view.get_by_role("button", name="22.weight").click()
+    for width in (400, 700, 1600):
+        view.evaluate("(element, width) => element.style.width = `${width}px`", width)
+        for name in ("Overview", "Metrics", "Layers"):
+            tab(view, name)
+            lab.page.mouse.move(0, 0)
+            expect(view.locator(".dx-plot canvas").first).to_be_visible()
+            view.screenshot(path=ALL / f"{theme}-{width}-untouched-{name.lower()}.png")
+        if (theme, width) == ("light", 700):
+            view.screenshot(path=IMAGES / "layers.png")
+
+
 def main():
     with tempfile.TemporaryDirectory() as home, Server(home) as server, sync_playwright() as driver:
         browser = chromium.launch(driver)
-        for theme in ("light", "dark"):
+        for scene, theme in itertools.product((photograph, photograph_layers), ("light", "dark")):
             page = browser.new_page(viewport={"width": 1500, "height": 900}, color_scheme=theme)
             page.on("pageerror", lambda error: print("Error in the page:", error))
-            photograph(Lab(server, page), theme)
+            scene(Lab(server, page), theme)
             page.close()
             server.stop_kernels()
 
