@@ -15,7 +15,7 @@ from dash_ext.records.layers import BUDGET, COST
 from dash_ext.records.reports import Reading
 from dash_ext.store.liveness import now
 
-_PASS_ALLOWANCE, _NORM_ALLOWANCE = 0.05, 0.01
+_PASS_ALLOWANCE, _NORM_ALLOWANCE = 0.14, 0.01
 # How passes over the layers and gradient norms share the budget.
 PASS_PART, NORM_PART = 0.75, 0.25
 

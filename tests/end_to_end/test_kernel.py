@@ -67,7 +67,7 @@ def test_running_twice_reloading_and_unloading_double_nothing(kernel):
     line = kernel.run("%load_ext dash_ext")
     assert line.startswith("dash_ext is recording to dash_sessions/")
     assert line.count("\n") == 1
-    kernel.run("import torch, dash_ext\nbackward = torch.autograd.backward")
+    kernel.run("import inspect, torch, dash_ext\nbackward = inspect.unwrap(torch.autograd.backward)")
     everything = "['dash_ext-sampler', 'dash_ext-widgets', 'dash_ext-writer'] 2 1 False True\n"
     for again in ("%load_ext dash_ext", "%load_ext dash_ext", "%reload_ext dash_ext"):
         kernel.run(f"{again}\n%dash\n{TRAIN}")

@@ -127,7 +127,7 @@ class Hooks:
         ):
             wrapper = _around(getattr(owner, name), guarded(before), guarded(after))
             self._wrap(owner, name, _hidden(wrapper))
-        self._wrap_optimizers(guarded)
+        self._wrap_optimizers()
         self._wrap_scalers(guarded)
         follower.guarded = guarded
         if _COMPILER in sys.modules:
@@ -136,7 +136,7 @@ class Hooks:
             site = _CallSite(guarded(follower.called))
             self._replace(torch.nn.Module, "_compiled_call_impl", site)
 
-    def _wrap_optimizers(self, guarded: Callable[[Function], Function]) -> None:
+    def _wrap_optimizers(self) -> None:
         # The first optimizer imports the compiler while it is made, and so outlasts this
         # installation.
         original, made = torch.optim.Optimizer.__init__, self._guarded(self._made)
@@ -153,15 +153,14 @@ class Hooks:
 
     def _wrap_scalers(self, guarded: Callable[[Function], Function]) -> None:
         follower, scaler = self._follower, torch.amp.GradScaler
-        original, scaled = scaler.scale, _hidden(guarded(follower.losses.scaled))
+        original, scaled = scaler.scale, guarded(follower.losses.scaled)
 
         def scale(self: Any, outputs: Any) -> Any:
             result = original(self, outputs)
-            if not _is_tracing():
-                scaled(outputs, result)
+            scaled(outputs, result)
             return result
 
-        self._wrap(scaler, "scale", scale)
+        self._wrap(scaler, "scale", _hidden(scale))
         before, after = (
             _hidden(guarded(f)) for f in (follower.before_scaled_step, follower.after_scaled_step)
         )
