@@ -8,6 +8,7 @@ Jupyter nor any framework.
 import importlib
 from typing import Any
 
+from dash_ext.analysis.findings.finding import Finding
 from dash_ext.analysis.model_summary import Summary, summary
 from dash_ext.analysis.recording import Recording, sessions
 from dash_ext.analysis.recording import open_recording as open
@@ -20,6 +21,7 @@ from dash_ext.records.version import __version__
 
 __all__ = [
     "Device",
+    "Finding",
     "FormatError",
     "Preview",
     "Recording",

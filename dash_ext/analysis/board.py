@@ -9,6 +9,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from dash_ext.analysis.curves import Curves
+from dash_ext.analysis.findings import find
+from dash_ext.analysis.findings.finding import Finding, finding_part
+from dash_ext.analysis.findings.run import Run
 from dash_ext.analysis.frames import Part
 from dash_ext.analysis.layer_parts import LayerHealth
 from dash_ext.analysis.metric_order import arranged
@@ -30,6 +33,7 @@ PARTS = {
     "layers": ("layers",),
     "health": ("layers", "resources"),
     "tensors": ("tensors",),
+    "findings": ("events", "reports", "parameters", "metrics", "resources", "layers"),
 }
 
 
@@ -48,18 +52,15 @@ class Board:
         resources = Curves(("device", "name"), latest=("unit", "source", "reason"))
         weights, layers, tensors = Weights(), LayerHealth(), RecordedTensors()
 
-        def read_layers(batch: pa.RecordBatch) -> None:
-            weights.add(batch)
-            layers.add(batch)
-
-        self._readers: dict[str, Callable[[pa.RecordBatch], None]] = {
-            "events": self._notices.add,
-            "reports": self._reports.add,
-            "parameters": self._reports.add_parameters,
-            "metrics": metrics.add,
-            "resources": resources.add,
-            "layers": read_layers,
-            "tensors": tensors.add,
+        self._run = run = Run(self._reports, resources)
+        self._readers: dict[str, list[Callable[[pa.RecordBatch], None]]] = {
+            "events": [self._notices.add, run.add_events],
+            "reports": [self._reports.add],
+            "parameters": [self._reports.add_parameters],
+            "metrics": [metrics.add, run.add_metrics],
+            "resources": [resources.add],
+            "layers": [weights.add, layers.add, run.add_layers],
+            "tensors": [tensors.add],
         }
         self._makers: dict[str, Callable[[], Part]] = {
             "summary": self._summary,
@@ -75,6 +76,7 @@ class Board:
                 "budget": resources.newest("cpu", BUDGET),
             },
             "tensors": tensors.part,
+            "findings": lambda: {"findings": list(map(finding_part, self._find()))},
         }
 
     def shows(self, path: Path) -> bool:
@@ -89,17 +91,31 @@ class Board:
         names = list(names)
         changed = {}
         with self._lock:
-            # Taken first: if it says "finished", every row is there to be read.
-            self._info = self.archive.info()
-            for table in dict.fromkeys(table for name in names for table in PARTS[name]):
-                self._read(table)
+            self._catch_up(names)
             for name in names:
                 revision = f"{self._id}-{sum(self._rows[table] for table in PARTS[name])}"
                 if name == "summary":
                     revision += f"-{self._info.status}-{self._info.updated}-{len(self.losses())}"
+                elif name == "findings":
+                    revision += f"-{self._info.status}"
                 if have.get(name) != revision:
                     changed[name] = self._makers[name]() | {"revision": revision}
         return changed
+
+    def findings(self) -> list[Finding]:
+        with self._lock:
+            self._catch_up(["findings"])
+            return self._find()
+
+    def _find(self) -> list[Finding]:
+        self._run.info = self._info
+        return find(self._run)
+
+    def _catch_up(self, names: list[str]) -> None:
+        # Taken first: if it says "finished", every row is there to be read.
+        self._info = self.archive.info()
+        for table in dict.fromkeys(table for name in names for table in PARTS[name]):
+            self._read(table)
 
     def losses(self) -> list[str]:
         return list(dict.fromkeys(loss for c in self._cursors.values() for loss in c.losses()))
@@ -108,7 +124,8 @@ class Board:
         if table not in self._cursors:
             self._cursors[table] = self.archive.cursor(table)
         for batch in filter(len, self._cursors[table].read()):
-            self._readers[table](batch)
+            for reader in self._readers[table]:
+                reader(batch)
             self._rows[table] += len(batch)
 
     def _summary(self) -> Part:

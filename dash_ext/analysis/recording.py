@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from dash_ext.analysis import still
 from dash_ext.analysis.board import Board
+from dash_ext.analysis.findings.finding import Finding
 from dash_ext.analysis.page import export_page
 from dash_ext.records import columns, snapshots, tables
 from dash_ext.records.columns import Array
@@ -123,6 +124,13 @@ class Recording:
             workers = _listed([row["worker_id"] for row in found])
             raise ValueError(f"several workers recorded {name!r}; pass worker= one of: {workers}")
         return from_row(Snapshot, found[-1]["snapshot"])
+
+    def findings(self) -> list[Finding]:
+        """What went wrong, as far as the recording shows, with the gravest first."""
+        board = Board(self._archive)
+        found = board.findings()
+        _warn_of(board.losses(), stacklevel=3)
+        return found
 
     def figure(self, name: str) -> "Figure":
         """A metric against its step. Long curves keep each stretch's minimum and maximum."""

@@ -61,6 +61,12 @@ class Reports:
                 self._tensors[key] = row["revision"], {"parameter": [], "buffer": []}
             self._tensors[key][1][row["kind"]].append(from_row(Parameter, row))
 
+    def latest_models(self) -> dict[str, tuple[Model, list[Parameter]]]:
+        return {
+            name: (model, self._tensors.get((writer, name), (0, {}))[1].get("parameter", []))
+            for name, (writer, model) in self._models.items()
+        }
+
     def environment(self) -> Part:
         return dict(self._environment)
 

@@ -1,0 +1,75 @@
+"""Each model's first and latest passes of layer health."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from dash_ext.analysis.curves import groups
+from dash_ext.records import columns
+from dash_ext.records.structs import Row
+
+# A rule speaks only of what this many passes in a row agree on.
+AGREEING = 3
+_MAX_MODELS = 16
+_COLUMNS = ("name", "shape", "magnitude", "ratio", "silent", "reason", "nan", "posinf", "neginf")
+
+
+@dataclass
+class Pass:
+    step: int
+    batches: list[pa.RecordBatch] = field(default_factory=list)
+    _rows: dict[str, Row] | None = None
+
+    @property
+    def rows(self) -> dict[str, Row]:
+        """By name, in the model's order. Most passes are dropped before anyone asks."""
+        if self._rows is None:
+            rows = (row for batch in self.batches for row in batch.to_pylist())
+            self._rows = {row["name"]: row for row in rows if row["name"] is not None}
+        return self._rows
+
+
+class Passes:
+    def __init__(self) -> None:
+        self._workers: dict[str, str] = {}
+        # By model and role: the first pass, and then the latest few.
+        self._kept: dict[tuple[str, str], list[Pass]] = {}
+        # The first pass with a NaN or Inf.
+        self.broken: dict[tuple[str, str], Pass] = {}
+
+    @property
+    def models(self) -> list[str]:
+        return list(self._workers)
+
+    def first(self, model: str, role: str) -> Pass | None:
+        return next(iter(self._kept.get((model, role), ())), None)
+
+    def latest(self, model: str, role: str) -> list[Pass]:
+        """`AGREEING` passes, oldest first, or none while there are fewer."""
+        kept = self._kept.get((model, role), [])
+        return kept[-AGREEING:] if len(kept) >= AGREEING else []
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        is_health = columns.to_numpy(batch["text"].is_null().cast(pa.int8())).astype(bool)
+        steps = columns.to_numpy(batch["step"], null=-1)
+        bad = sum(columns.to_numpy(batch[name]) for name in ("nan", "posinf", "neginf")) > 0
+        slim = batch.select(_COLUMNS)
+        for (worker, model, role), rows in groups(batch, ("worker_id", "model_name", "role")):
+            rows = rows[is_health[rows]]
+            if len(rows) and len(self._workers) < _MAX_MODELS:
+                self._workers.setdefault(model, worker)
+            if not len(rows) or self._workers.get(model) != worker:
+                continue
+            kept = self._kept.setdefault((model, role), [])
+            runs = np.split(rows, np.flatnonzero(np.diff(steps[rows])) + 1)
+            for position, run in enumerate(runs):
+                breaks = (model, role) not in self.broken and np.any(np.take(bad, run))
+                if breaks or position == 0 or position >= len(runs) - AGREEING:
+                    if not kept or kept[-1].step != steps[run[0]]:
+                        kept.append(Pass(int(steps[run[0]])))
+                    kept[-1].batches.append(slim.take(columns.from_numpy(run, pa.int64())))
+                    kept[-1]._rows = None
+                    if breaks:
+                        self.broken[model, role] = kept[-1]
+            del kept[1:-AGREEING]

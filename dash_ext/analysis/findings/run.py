@@ -1,0 +1,64 @@
+"""What the rules read: a bounded digest of a recording, kept up as rows arrive."""
+
+import json
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from dash_ext.analysis.curves import Curves
+from dash_ext.analysis.findings.passes import Passes
+from dash_ext.analysis.findings.trends import Trends
+from dash_ext.analysis.frames import Part
+from dash_ext.analysis.report_parts import Reports
+from dash_ext.records import columns
+from dash_ext.store.archive import SessionInfo
+
+# Of each kind, and of each rule's evidence, the first and the latest this many events are kept.
+_KEPT_EVENTS = 64
+
+
+@dataclass(frozen=True)
+class Event:
+    worker: str
+    attempt: int
+    time: int
+    step: int | None
+    name: str
+    details: dict[str, Any]
+
+
+class Run:
+    def __init__(self, reports: Reports, resources: Curves) -> None:
+        self.info = SessionInfo("", "")
+        self.reports = reports
+        self.trends = Trends()
+        self.passes = Passes()
+        self._resources = resources
+        self._events: dict[str, tuple[list[Event], deque[Event]]] = {}
+
+    def add_metrics(self, batch: pa.RecordBatch) -> None:
+        self.trends.add(batch)
+
+    def add_layers(self, batch: pa.RecordBatch) -> None:
+        self.passes.add(batch)
+
+    def add_events(self, batch: pa.RecordBatch) -> None:
+        for row in columns.to_rows(batch):
+            key = f"evidence {row['name']}" if row["kind"] == "evidence" else row["kind"]
+            first, latest = self._events.setdefault(key, ([], deque(maxlen=_KEPT_EVENTS)))
+            header = (row[name] for name in ("worker_id", "attempt", "time", "step", "name"))
+            event = Event(*header, json.loads(row["details"] or "{}"))  # type: ignore[call-arg]
+            (first if len(first) < _KEPT_EVENTS else latest).append(event)
+
+    def events(self, kind: str) -> list[Event]:
+        first, latest = self._events.get(kind, ([], deque()))
+        return [*first, *latest]
+
+    def evidence(self, rule: str) -> list[Event]:
+        return self.events(f"evidence {rule}")
+
+    def readings(self, name: str) -> list[Part]:
+        """That reading's thinned curve for each worker and device, as the views get it."""
+        return [one for one in self._resources.part()["series"] if one["name"] == name]

@@ -1,0 +1,88 @@
+"""The course of the metrics that rules look at, as means over equal stretches."""
+
+import math
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from dash_ext.analysis.curves import groups
+from dash_ext.records import automatic, columns
+from dash_ext.records.columns import Array
+
+_STRETCHES = 128
+_WANTED = re.compile(f"loss|^{automatic.PREFIX}", re.I)
+_MAX_TRENDS = 64
+
+
+class Trend:
+    """The result depends only on the points, never on how they were split between calls."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.first = self.last = math.nan
+        self.first_step = self.last_step = 0
+        self.nonfinite = 0
+        # The step and value of the first NaN or Inf.
+        self.broken: tuple[int, float] | None = None
+        self._width = 1
+        # For each stretch: its finite points' number, and the sums of their steps, values, squares.
+        self._sums = np.zeros((4, 0))
+
+    def extend(self, steps: Array, values: Array) -> None:
+        if not self.count:
+            self.first, self.first_step = float(values[0]), int(steps[0])
+        self.last, self.last_step = float(values[-1]), int(steps[-1])
+        finite = np.isfinite(values)
+        self.nonfinite += len(values) - int(finite.sum())
+        if self.nonfinite and self.broken is None:
+            self.broken = int(steps[finite.argmin()]), float(values[finite.argmin()])
+        arrivals = np.arange(self.count, self.count + len(values))[finite]
+        self.count += len(values)
+        with np.errstate(all="ignore"):
+            while self.count > self._width * _STRETCHES:
+                self._width *= 2
+                even = np.pad(self._sums, ((0, 0), (0, self._sums.shape[1] % 2)))
+                self._sums = even[:, ::2] + even[:, 1::2]
+            size, kept = -(-self.count // self._width), values[finite]
+            places = arrivals // self._width
+            sums = [np.bincount(places, w, size) for w in (None, steps[finite], kept, kept * kept)]
+            self._sums = np.pad(self._sums, ((0, 0), (0, size - self._sums.shape[1]))) + sums
+
+    def stretches(self, most: int) -> tuple[Array, Array, Array]:
+        """The mean step, the mean and its standard error of up to `most` stretches."""
+        sums = self._sums[:, self._sums[0] > 0]
+        if not sums.shape[1]:
+            return np.zeros(0), np.zeros(0), np.zeros(0)
+        starts = np.unique(np.linspace(0, sums.shape[1], most, endpoint=False).astype(int))
+        with np.errstate(all="ignore"):
+            count, steps, values, squares = np.add.reduceat(sums, starts, axis=1)
+            means = values / count
+            variances = np.maximum(0, squares / count - means * means)
+            return steps / count, means, np.sqrt(variances / np.maximum(1, count - 1))
+
+    def mean(self, start: float = 0, end: float = 1) -> float:
+        """Of the points between these shares of the curve."""
+        size = self._sums.shape[1]
+        count, _, total, _ = self._sums[:, int(start * size) : math.ceil(end * size)].sum(axis=1)
+        return float(total / count) if count else math.nan
+
+
+class Trends:
+    """Each name's, from the first worker that logged it."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, Trend] = {}
+        self._workers: dict[str, str] = {}
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        _, names = columns.codes(batch["name"])
+        batch = columns.keep(batch, "name", [n for n in names if n and _WANTED.search(n)])
+        if not len(batch):
+            return
+        steps, values = columns.to_numpy(batch["step"]), columns.to_numpy(batch["value"], np.nan)
+        for (worker, name), rows in groups(batch, ("worker_id", "name")):
+            if name not in self.by_name and len(self.by_name) < _MAX_TRENDS:
+                self.by_name[name], self._workers[name] = Trend(), worker
+            if self._workers.get(name) == worker:
+                self.by_name[name].extend(steps[rows], values[rows])
