@@ -14,6 +14,7 @@ from dash_ext.analysis.findings.finding import Finding, finding_part
 from dash_ext.analysis.findings.run import Run
 from dash_ext.analysis.frames import Part
 from dash_ext.analysis.layer_parts import LayerHealth
+from dash_ext.analysis.memory_parts import MemoryUse
 from dash_ext.analysis.metric_order import arranged
 from dash_ext.analysis.report_parts import Notices, Reports
 from dash_ext.analysis.tensor_parts import RecordedTensors, Weights
@@ -27,6 +28,7 @@ PARTS = {
     "summary": ("events", "reports"),
     "metrics": ("metrics",),
     "resources": ("resources",),
+    "memory": ("events",),
     "environment": ("reports",),
     "models": ("reports", "parameters"),
     "weights": ("layers",),
@@ -51,14 +53,15 @@ class Board:
         metrics = Curves(("name",))
         resources = Curves(("device", "name"), latest=("unit", "source", "reason"))
         weights, layers, tensors = Weights(), LayerHealth(), RecordedTensors()
+        memory = MemoryUse()
 
         self._run = run = Run(self._reports, resources)
         self._readers: dict[str, list[Callable[[pa.RecordBatch], None]]] = {
-            "events": [self._notices.add, run.add_events],
+            "events": [self._notices.add, run.add_events, memory.add],
             "reports": [self._reports.add],
             "parameters": [self._reports.add_parameters],
             "metrics": [metrics.add, run.add_metrics],
-            "resources": [resources.add],
+            "resources": [resources.add, run.last_moments.add_resources],
             "layers": [weights.add, layers.add, run.add_layers],
             "tensors": [tensors.add],
         }
@@ -66,6 +69,7 @@ class Board:
             "summary": self._summary,
             "metrics": lambda: arranged(metrics.part()),
             "resources": resources.part,
+            "memory": memory.part,
             "environment": self._reports.environment,
             "models": self._reports.models,
             "weights": weights.part,

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from dash_ext.capture.arguments import check_step
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.health import Health
+from dash_ext.capture.memory.cells import CellMemory
+from dash_ext.capture.memory.watch import MemoryWatch
 from dash_ext.capture.metrics import MetricQueue
 from dash_ext.capture.models import WatchedModels
 from dash_ext.capture.origin import Origin
@@ -75,6 +77,8 @@ class Recorder:
         self._tensors = TensorRows(first_step)
         self._write_to(files)
         self._sampler = Sampler(self.writer, faults, origin, config)
+        self._cell_memory = CellMemory()
+        self._sampler.on_sample = self._cell_memory.sample
         self._own_config = config
         self._added_config: dict[str, Any] = {}
         self._next_upkeep = 0.0
@@ -88,6 +92,7 @@ class Recorder:
         self.writer = Writer(files, self._metrics, self.faults)
         self.models = WatchedModels(self.writer)
         self._health = Health(self.writer)
+        self._memory = MemoryWatch(self.writer, self._metrics, self.faults)
         self.passed = PassedModels(self._health, self.models, self._metrics)
         self.training = Training(self.log, self._metrics, self.clock, self.models, self._health)
 
@@ -101,8 +106,12 @@ class Recorder:
         self._metrics.add(values, step)
         if self.writer.asleep:
             self.writer.rouse()
+        memory = self._memory
+        memory.countdown -= 1
         if time.monotonic() >= self._next_upkeep:
             self._upkeep()
+        elif memory.countdown <= 0:
+            memory.during_training()
         if len(self._metrics.calls) >= BACKLOG_CALLS:
             self.writer.catch_up()
 
@@ -176,21 +185,26 @@ class Recorder:
         self.models.cell = (cell_id, execution_count)
         self.writer.event("cell_start", cell_id or "", execution_count=execution_count)
         self._sampler.set_idle(False)
+        self._memory.begin_cell()
+        with self.faults.guard("reading a cell's memory"):
+            self._cell_memory.begin()
 
     def end_cell(
         self, cell_id: str | None, execution_count: int | None, error: BaseException | None
     ) -> None:
         ending = self._note(error)
         self.used |= time.monotonic() - self._cell_began >= _TRAINING_SECONDS
-        self.writer.event(
-            "cell_end", cell_id or "", execution_count=execution_count, outcome=ending.status
-        )
+        details: dict[str, Any] = {"execution_count": execution_count, "outcome": ending.status}
+        with self.faults.guard("reading a cell's memory"):
+            details["memory"] = self._cell_memory.end()
+        self.writer.event("cell_end", cell_id or "", **details)
         # Previews carry the step, so what the cell logged has to be counted first.
         self.writer.catch_up()
         if self._logged_in_cell:
             self._training_ending = ending
             self._logged_before_cell = self._metrics.rows
         self._health.budget.pause()
+        self._memory.conclude(error, cell_id, ending=False)
         self._conclude()
         self._renew(previews=True)
         self._sampler.set_idle(True)
@@ -200,6 +214,7 @@ class Recorder:
             self._conclude()
             self._renew(previews=False)
             if not self.in_child:
+                self._memory.flush()
                 self._sampler.report_now()
             self.writer.flush()
 
@@ -217,6 +232,7 @@ class Recorder:
                 ending = self._training_ending
             if not self.in_child:
                 self.writer.catch_up()
+                self._memory.conclude(error, self.models.cell[0], ending=True)
                 self._renew(previews=True)
         finally:
             self.closed = True
@@ -247,10 +263,12 @@ class Recorder:
         if self.in_child:
             self.writer.flush()
             return
-        start = time.monotonic()
+        start, first = time.monotonic(), not self._next_upkeep
         self._next_upkeep = start + _UPKEEP_SECONDS
         self._renew(previews=False)
         self._next_upkeep += (time.monotonic() - start) / _UPKEEP_SHARE
+        if self.has_steps and not first:
+            self._memory.during_training()
 
     def _renew(self, *, previews: bool) -> None:
         if not self.in_child:

@@ -35,6 +35,8 @@ class Sampler:
     def __init__(self, writer: Writer, faults: Faults, origin: Origin, config: str | None) -> None:
         # Filled in from the user's thread, where alone some settings read right.
         self._described: tuple[FrameworkReport, ...] = ()
+        # Called at each reading.
+        self.on_sample: Callable[[], None] = lambda: None
         self._writer = writer
         self._faults = faults
         self._origin = origin
@@ -142,6 +144,8 @@ class Sampler:
         for activity, probe in probes.items():
             with self._faults.guard(activity):
                 news += filter(self._is_news, probe())
+        with self._faults.guard("reading a cell's memory"):
+            self.on_sample()
         if news:
             self._writer.add_batch("resources", readings_batch(news, at, self._writer.step))
 

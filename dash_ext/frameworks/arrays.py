@@ -1,13 +1,15 @@
 """The adapter for NumPy, and for SciPy's sparse arrays."""
 
 import math
+import mmap
 import sys
 from typing import Any
 
 import numpy as np
 
+from dash_ext import frameworks
 from dash_ext.frameworks.host_values import HostValues, is_numeric, widened
-from dash_ext.frameworks.protocol import Framework, Tensor, Values
+from dash_ext.frameworks.protocol import Block, Framework, Holding, Tensor, Values
 from dash_ext.frameworks.sparse_values import SparseValues
 from dash_ext.records.reports import FrameworkReport
 from dash_ext.records.snapshots import dtype_name
@@ -31,6 +33,21 @@ class NumPy(Framework):
             if array.size == 1 and array.dtype.kind != "c":
                 return math.nan if np.ma.is_masked(value) else float(array.item())
         return None
+
+    def sort_of(self, kind: type) -> str | None:
+        return "tensor" if issubclass(kind, np.ndarray) else None
+
+    def holding(self, tensor: Any) -> Holding:
+        field = vars(np.ndarray)
+        while issubclass(type(base := field["base"].__get__(tensor)), np.ndarray):
+            tensor = base
+        if issubclass(type(base), mmap.mmap):
+            return Holding([])
+        for framework in frameworks.loaded() if base is not None else ():
+            if framework.sort_of(type(base)) == "tensor":
+                return Holding(framework.holding(base).blocks)
+        address = field["__array_interface__"].__get__(tensor)["data"][0]
+        return Holding([Block("cpu", address, field["nbytes"].__get__(tensor))])
 
 
 def _dense(value: Any) -> Tensor:

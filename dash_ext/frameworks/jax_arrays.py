@@ -1,5 +1,7 @@
 """The adapter for JAX."""
 
+import functools
+import math
 import sys
 from typing import Any
 
@@ -9,7 +11,9 @@ import jax.numpy as jnp
 from dash_ext import frameworks
 from dash_ext.frameworks import flax_models, jax_values
 from dash_ext.frameworks.protocol import (
+    Block,
     Framework,
+    Holding,
     Pending,
     Structure,
     Tensor,
@@ -26,6 +30,11 @@ def _started_devices() -> list[Any]:
     from jax._src import xla_bridge
 
     return list(jax.local_devices()) if xla_bridge.backends_are_initialized() else []
+
+
+@functools.cache
+def _device_name(device: Any) -> str:
+    return str(Device.parse(device))
 
 
 def _accelerators() -> list[tuple[str, Any]]:
@@ -82,6 +91,19 @@ class Jax(Framework):
         if state is None:
             return None
         return list(filter(None, map(frameworks.as_tensor, jax.tree_util.tree_leaves(state))))
+
+    def sort_of(self, kind: type) -> str | None:
+        from jax._src.array import ArrayImpl
+
+        return "tensor" if kind is ArrayImpl else None
+
+    def holding(self, tensor: Any) -> Holding:
+        if tensor.is_deleted():
+            return Holding([])
+        # Asking for a buffer's address would wait until it has been computed.
+        each = math.prod(tensor.sharding.shard_shape(tensor.shape)) * tensor.dtype.itemsize
+        devices = tensor.sharding.addressable_devices
+        return Holding([Block(_device_name(device), id(tensor), each) for device in devices])
 
     def allocators(self) -> list[Reading]:
         readings = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 from dash_ext.frameworks.totals import Totals
 from dash_ext.records.columns import Array
@@ -76,6 +76,34 @@ class Pending(Protocol):
         """The number, or None while it has not arrived."""
 
 
+class Block(NamedTuple):
+    """One allocation, which any number of tensors may share."""
+
+    device: str
+    address: int
+    bytes: int
+
+
+class Holding(NamedTuple):
+    """What one tensor keeps alive."""
+
+    blocks: list[Block]
+    # The last node of its autograd graph.
+    graph: object = None
+    gradient: object = None
+
+
+class Graph(NamedTuple):
+    """What autograd graphs keep alive. Each block stands for `scale` like it."""
+
+    nodes: float
+    blocks: list[Block]
+    scale: float = 1.0
+    estimated: bool = False
+    # It is larger than this, by an unknown amount.
+    cut: bool = False
+
+
 class Framework:
     """Each method gives None, or nothing, for what is not this framework's."""
 
@@ -101,6 +129,18 @@ class Framework:
 
     def optimizer_state(self, optimizer: object) -> list[Tensor] | None:
         return None
+
+    def sort_of(self, kind: type) -> str | None:
+        """Whether this class's objects are a "tensor", a "model" or an "optimizer"."""
+        return None
+
+    def holding(self, tensor: Any) -> Holding:
+        """Runs no code of a subclass's, and waits for no device."""
+        raise NotImplementedError
+
+    def graphs(self, roots: list[Any], seen: dict[int, Any], limit: int) -> Graph:
+        """Visits about `limit` nodes. Those in `seen` do not count, and the others are added."""
+        raise NotImplementedError
 
     def libraries(self) -> dict[str, str]:
         """The versions of `cuda` and `cudnn` that it uses."""

@@ -16,6 +16,8 @@ from dash_ext import api
 from dash_ext.analysis.model_summary import summary
 from dash_ext.analysis.recording import EXPORT_FORMATS
 from dash_ext.analysis.tensor_preview import preview
+from dash_ext.analysis.terminal import sessions_text
+from dash_ext.capture.memory.listing import holders_text
 from dash_ext.jupyter import client
 from dash_ext.jupyter.outputs import Outputs
 from dash_ext.probes.listing import devices_text
@@ -30,6 +32,8 @@ USAGE = """\
 %dash model EXPR        a model's parameter counts
 %dash tensor EXPR       a preview of a tensor, such as x[0, :, 10:20]
 %dash devices [DEVICES] the hardware, and its readings now
+%dash memory            which variables hold tensor memory now
+%dash findings          what went wrong in this session, with evidence and what to try
 %dash new [NAME]        close this session and begin another
 %dash stop              close this session
 %dash list              the sessions in this folder
@@ -71,6 +75,8 @@ class DashMagic(Magics):
             "panel": self._panel,
             "export": self._export,
             "devices": self._devices,
+            "memory": self._memory,
+            "findings": self._findings,
             "new": self._new,
             "stop": self._stop,
             "list": self._list,
@@ -127,6 +133,14 @@ class DashMagic(Magics):
     def _devices(self, arguments: _Arguments, text: str) -> None:
         print(devices_text(Device.parse(text) if text else None))
 
+    def _findings(self, arguments: _Arguments, text: str) -> None:
+        arguments.read(text)
+        self._outputs.show_findings()
+
+    def _memory(self, arguments: _Arguments, text: str) -> None:
+        arguments.read(text)
+        print(holders_text())
+
     def _new(self, arguments: _Arguments, text: str) -> None:
         quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
         session = api.start((text[1:-1] if quoted else text) or None)
@@ -148,12 +162,7 @@ class DashMagic(Magics):
         if (session := api.latest()) is not None:
             session.flush()
         root = self._root()
-        rows = [("session", "status", "step", "name")] + [
-            (info.session_id, info.status, "" if info.step is None else f"{info.step:,}", info.name)
-            for _, info in catalog.list_sessions(root)
-        ]
-        lines = [f"{a:<24}{status:<12}{step:>10}  {name}" for a, status, step, name in rows]
-        print("\n".join(lines) if len(lines) > 1 else f"There are no sessions in {root}.")
+        print(sessions_text(catalog.list_sessions(root), root))
 
     def _open(self, arguments: _Arguments, text: str) -> None:
         arguments.add_argument("path")

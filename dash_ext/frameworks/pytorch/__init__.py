@@ -1,14 +1,18 @@
 """The adapter for PyTorch."""
 
+from typing import Any
+
 import torch
 
 from dash_ext.frameworks.protocol import (
     Framework,
+    Graph,
+    Holding,
     Pending,
     Structure,
     Tensor,
 )
-from dash_ext.frameworks.pytorch import models, runtime, scalars, tensors
+from dash_ext.frameworks.pytorch import holdings, models, runtime, scalars, tensors
 from dash_ext.records.reports import Accelerator, FrameworkReport, Reading
 
 
@@ -36,6 +40,15 @@ class PyTorch(Framework):
 
     def optimizer_state(self, optimizer: object) -> list[Tensor] | None:
         return models.state(optimizer) if isinstance(optimizer, torch.optim.Optimizer) else None
+
+    def sort_of(self, kind: type) -> str | None:
+        return holdings.sort_of(kind)
+
+    def holding(self, tensor: Any) -> Holding:
+        return holdings.holding(tensor)
+
+    def graphs(self, roots: list[Any], seen: dict[int, Any], limit: int) -> Graph:
+        return holdings.graphs(roots, seen, limit)
 
     def libraries(self) -> dict[str, str]:
         return runtime.libraries()

@@ -1,6 +1,8 @@
 /** What dash_ext/analysis/board.py sends. Times are microseconds since 1970. */
 
+import type { Finding } from './finding-parts';
 import type { Band, Health, LayeredModel } from './layer-parts';
+import type { MemoryUse } from './memory-parts';
 
 export interface SessionInfo {
   session_id: string;
@@ -185,11 +187,13 @@ interface Contents {
   summary: Summary;
   metrics: { series: Metric[] };
   resources: { series: ResourceSeries[] };
+  memory: MemoryUse;
   environment: { software: Software | null; hardware: Hardware | null; config: [string, string][] };
   models: { models: Model[]; options?: TreeOptions };
   weights: { weights: { model: string; name: string; preview: Preview }[] };
   layers: { models: LayeredModel[]; band: Band; left_out: number };
   health: Health;
+  findings: { findings: Finding[] };
   tensors: { tensors: RecordedTensor[]; left_out: number; title?: string | null };
 }
 
@@ -200,10 +204,12 @@ export const PART_NAMES: PartName[] = [
   'summary',
   'metrics',
   'resources',
+  'memory',
   'environment',
   'models',
   'weights',
   'layers',
   'health',
+  'findings',
   'tensors',
 ];

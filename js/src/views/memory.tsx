@@ -1,6 +1,7 @@
 import type { JSX } from 'preact';
 import { useMemo } from 'preact/hooks';
 
+import { CellMemory, Holders } from './memory-tables';
 import { memorySplit } from './memory-split';
 import { Bytes, Empty, Loading, Section, SplitBar } from './pieces';
 import { MemoryChart } from './resource-chart';
@@ -8,7 +9,8 @@ import { byDevice, latest } from './series';
 import { useParts } from './use-parts';
 
 export function Memory({ only = [] }: { only?: string[] }): JSX.Element {
-  const { summary, resources, environment } = useParts('summary', 'resources', 'environment');
+  const parts = useParts('summary', 'resources', 'environment', 'memory');
+  const { summary, resources, environment, memory } = parts;
   const devices = useMemo(
     () => byDevice(resources?.series ?? [], environment?.hardware),
     [resources, environment],
@@ -46,6 +48,12 @@ export function Memory({ only = [] }: { only?: string[] }): JSX.Element {
           );
         })}
       </div>
+      {memory && shown.length > 0 && (
+        <div class="dx-grid dx-wide">
+          <Holders use={memory} only={only} />
+          <CellMemory use={memory} only={only} />
+        </div>
+      )}
       {noGpu && only.join() !== 'cpu' && <p class="dx-muted">No GPU: {noGpu}.</p>}
     </>
   );

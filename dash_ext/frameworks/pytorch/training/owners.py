@@ -1,46 +1,27 @@
 """Finding the modules that own an optimizer's parameters, among the caller's variables."""
 
-import inspect
-import sys
 from collections.abc import Iterator
 from itertools import islice
-from types import FrameType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
 
 from dash_ext.frameworks.pytorch.models import unwrapped
+from dash_ext.frameworks.variables import Named, callers, locals_of
 
 # A variable, its attribute or item, and one of that: `self.networks["actor"]`.
 _DEPTH = 3
 # These bound a search to a few milliseconds.
 _MAX_MEMBERS, _MAX_VALUES = 128, 20_000
 _OPAQUE = (type, ModuleType, FunctionType, str, int, float, torch.Tensor, torch.optim.Optimizer)
-# Libraries between the user's code and us, whose globals hold no model.
-_LIBRARIES = ("dash_ext.", "torch.", "IPython.", "ipykernel.", "asyncio.", "tornado.")
-
-Named = tuple[str, Any]
-
-
-def _locals(frame: FrameType) -> list[Named]:
-    variables = frame.f_locals
-    found = list(variables.items())
-    # Before Python 3.13 this is a snapshot, which would keep alive what the function deletes later.
-    # The frame, our variable and the argument refer to it; any more is the user's `locals()`.
-    snapshot = type(variables) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
-    if snapshot and sys.getrefcount(variables) <= 3 and frame.f_trace is None:
-        variables.clear()
-    return found
 
 
 def _variables() -> Iterator[Named]:
-    frame: FrameType | None = sys._getframe()
     namespaces = {}
-    while frame is not None:
-        if not str(frame.f_globals.get("__name__")).startswith(_LIBRARIES):
-            namespaces[id(frame.f_globals)] = frame.f_globals
-            yield from _locals(frame)
-        frame = frame.f_back
+    for frame in callers():
+        namespaces[id(frame.f_globals)] = frame.f_globals
+        yield from locals_of(frame)
     for namespace in namespaces.values():
         yield from list(namespace.items())
 

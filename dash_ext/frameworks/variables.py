@@ -1,0 +1,66 @@
+"""Reading the user's variables, without keeping them alive or running any of the user's code."""
+
+import inspect
+import sys
+from collections.abc import Iterator
+from types import FrameType, GetSetDescriptorType, MemberDescriptorType
+from typing import Any
+
+# Libraries between the user's code and us, whose variables are not the user's.
+_LIBRARIES = ("dash_ext.", "torch.", "IPython.", "ipykernel.", "asyncio.", "tornado.")
+
+Named = tuple[str, Any]
+
+
+def locals_of(frame: FrameType) -> list[Named]:
+    if not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        # A class body or `exec` may have any mapping for its variables.
+        names = frame.f_locals
+        return list(dict.items(names)) if issubclass(type(names), dict) else []
+    variables = frame.f_locals
+    found = list(variables.items())
+    # Before Python 3.13 this is a snapshot, which would keep alive what the function deletes later.
+    # The frame, our variable and the argument refer to it; any more is the user's `locals()`.
+    if type(variables) is dict and sys.getrefcount(variables) <= 3 and frame.f_trace is None:
+        variables.clear()
+    return found
+
+
+def is_library(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(_LIBRARIES)
+
+
+def callers() -> Iterator[FrameType]:
+    """This thread's frames outside those libraries, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if not is_library(frame):
+            yield frame
+        frame = frame.f_back
+
+
+def stores(kind: type) -> list[Any]:
+    """The interpreter's own descriptors for a class's `__dict__` and slots: never a property."""
+    found: list[Any] = []
+    for base in type.__dict__["__mro__"].__get__(kind)[:-1]:
+        entries = type.__dict__["__dict__"].__get__(base)
+        if type(entries.get("__dict__")) in (GetSetDescriptorType, MemberDescriptorType):
+            found.append(entries["__dict__"])
+        if "__slots__" in entries:
+            found += [entry for entry in entries.values() if type(entry) is MemberDescriptorType]
+    return found
+
+
+def attributes(value: object, descriptors: list[Any]) -> dict[Any, Any]:
+    """`descriptors` are the `stores` of the value's class."""
+    found = {}
+    for descriptor in descriptors:
+        try:
+            stored = descriptor.__get__(value)
+        except (AttributeError, TypeError):
+            continue
+        if descriptor.__name__ != "__dict__":
+            found[descriptor.__name__] = stored
+        elif issubclass(type(stored), dict):
+            found.update(dict.items(stored))
+    return found

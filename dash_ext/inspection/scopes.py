@@ -1,0 +1,71 @@
+"""Where a search for the holders of memory begins: the user's variables, in order of claim."""
+
+import sys
+import sysconfig
+from types import FrameType, TracebackType
+from typing import Any
+
+from dash_ext.frameworks.variables import Named, callers, is_library, locals_of
+from dash_ext.records.memory import OUTPUT_HISTORY, TRACEBACK
+
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+# A recursion error leaves a thousand frames.
+_MAX_FRAMES = 100
+LEFTOVERS = (OUTPUT_HISTORY, TRACEBACK)
+
+
+def _shell() -> Any:
+    get_ipython = getattr(sys.modules.get("IPython"), "get_ipython", None)
+    return get_ipython and get_ipython()
+
+
+def _frames(traceback: TracebackType | None) -> list[FrameType]:
+    frames = []
+    while traceback is not None:
+        frames.append(traceback.tb_frame)
+        traceback = traceback.tb_next
+    return frames[-_MAX_FRAMES:]
+
+
+def _is_users(frame: FrameType) -> bool:
+    return not is_library(frame) and not frame.f_code.co_filename.startswith(_INSTALLED)
+
+
+def _function_locals(frames: list[FrameType]) -> list[list[Named]]:
+    """But not those of the shell or of us, from which everything can be reached."""
+    return [
+        locals_of(frame)
+        for frame in frames
+        if frame.f_code.co_name != "<module>"
+        and (not is_library(frame) or str(frame.f_globals["__name__"]).startswith("torch."))
+    ]
+
+
+def scopes(error: BaseException | None = None) -> list[list[Named]]:
+    """Outermost first, so that an object is `trainer` rather than `self`.
+
+    The frames that `error` has left count as if they were still running.
+    """
+    running = list(callers())[:_MAX_FRAMES]
+    left = _frames(error and error.__traceback__)
+    own = [frame for frame in (*reversed(running), *left) if _is_users(frame)]
+    shell = _shell()
+    main = shell.user_ns if shell else getattr(sys.modules.get("__main__"), "__dict__", {})
+    hidden = shell.user_ns_hidden if shell else {}
+    namespaces = {id(names): names for names in (main, *(frame.f_globals for frame in own))}
+    found = [
+        [(n, v) for n, v in list(dict.items(names)) if n not in hidden or hidden[n] is not v]
+        for names in namespaces.values()
+    ]
+    # The loop itself may be in an installed package.
+    others = [frame for frame in (*running[:1], *left) if not _is_users(frame)]
+    return found + _function_locals(own + others)
+
+
+def leftovers() -> list[Named]:
+    """What IPython keeps without being asked. It is charged only what nothing else holds."""
+    if not (shell := _shell()):
+        return []
+    frames = _frames(getattr(sys, "last_traceback", None))
+    held = [value for scope in _function_locals(frames) for _, value in scope]
+    return [(OUTPUT_HISTORY, shell.user_ns.get("_oh")), (TRACEBACK, held)]
