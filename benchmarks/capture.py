@@ -1,5 +1,6 @@
 """What automatic capture costs a training loop, and a pass of statistics beside TensorBoard's."""
 
+import multiprocessing
 import statistics
 import sys
 import tempfile
@@ -7,7 +8,6 @@ import time
 
 import torch
 from torch import nn
-from torch.utils.tensorboard import SummaryWriter
 
 import dash_ext
 from benchmarks.timing import interleaved, verdict
@@ -26,38 +26,61 @@ def large():
     return nn.Sequential(*blocks, nn.Linear(2048, 10)), torch.randn(128, 2048)
 
 
-def run(make, steps):
-    """Seconds from making the optimizer, so that finding and reporting the model count too."""
+def train(make, threads, root, turns):
+    """Takes the steps that it is sent, and answers with the seconds and CPU seconds so far."""
+    torch.set_num_threads(threads)
     torch.manual_seed(0)
+
+    def steps(model, x, optimizer, count):
+        y = torch.arange(len(x)) % 10
+        for _ in range(count):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(x), y).backward()
+            optimizer.step()
+
     model, x = make()
-    y, began = torch.arange(len(x)) % 10, time.perf_counter()
-    optimizer = torch.optim.Adam(model.parameters(), lr=1e-5)
-    for _ in range(steps):
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(model(x), y).backward()
-        optimizer.step()
-    return time.perf_counter() - began
+    steps(model, x, torch.optim.Adam(model.parameters()), 2)
+    session = root and dash_ext.start(root=root)
+    if session:
+        session.flush()
+    (model, x), optimizer, seconds, taken = make(), None, 0.0, 0
+    turns.send(None)
+    cpu = time.process_time()
+    while count := turns.recv():
+        began = time.perf_counter()
+        # Timed too, since this is where the model is found.
+        optimizer = optimizer or torch.optim.Adam(model.parameters(), lr=1e-5)
+        steps(model, x, optimizer, count)
+        seconds, taken = seconds + time.perf_counter() - began, taken + count
+        turns.send((seconds, time.process_time() - cpu))
+    if session:
+        session.close()
+        assert dash_ext.open(session.path).metrics()["name"].to_pylist().count("auto/loss") == taken
 
 
-def recorded(make, steps, root):
-    with dash_ext.start(root=root) as session:
-        seconds = run(make, steps)
-    names = dash_ext.open(session.path).metrics()["name"].to_pylist()
-    assert names.count("auto/loss") == steps
-    return seconds
-
-
-def pairs(make, steps, count, root):
-    """Seconds without and with us. The order alternates, so that a drift favours neither."""
-    run(make, steps // 20)
-    ways = [lambda: run(make, steps), lambda: recorded(make, steps, root)]
-    return [
-        [way() for way in ways] if n % 2 else [way() for way in ways[::-1]][::-1]
-        for n in range(count)
-    ]
+def pair(make, threads, root, turns, steps_a_turn):
+    """Two processes, without and with us, take turns, so that a busy spell hits them alike."""
+    context, pipes, processes = multiprocessing.get_context("spawn"), [], []
+    for folder in (None, root):
+        ours, theirs = context.Pipe()
+        pipes.append(ours)
+        processes.append(context.Process(target=train, args=(make, threads, folder, theirs)))
+        processes[-1].start()
+    totals = [pipe.recv() for pipe in pipes]
+    for _ in range(turns):
+        for side, pipe in enumerate(pipes):
+            pipe.send(steps_a_turn)
+            totals[side] = pipe.recv()
+    for pipe, process in zip(pipes, processes, strict=True):
+        pipe.send(0)
+        process.join()
+        assert process.exitcode == 0
+    return totals
 
 
 def one_pass(root):
+    from torch.utils.tensorboard import SummaryWriter
+
     model, x = large()
     model(x).square().mean().backward()
     tensors = [(n, "weight", p) for n, p in model.named_parameters()]
@@ -71,6 +94,8 @@ def one_pass(root):
     with SummaryWriter(root) as writer:
         seconds = interleaved(
             5,
+            # BLAS threads spin for a while after TensorBoard has used them.
+            pause=0.5,
             ours=ours,
             theirs=lambda: [writer.add_histogram(f"{r}/{n}", t, 0) for n, r, t in tensors],
         )
@@ -82,29 +107,33 @@ def one_pass(root):
     )
 
 
-def tiny_model(root):
-    steps = 5000
-    times = pairs(tiny, steps, 9, root)
-    added = sorted((on - off) / steps * 1e6 for off, on in times)
-    middle, step = statistics.median(added), statistics.median(off for off, _ in times) / steps
+def spread(figures, form):
+    middle = statistics.median(figures)
+    return middle, f"{middle:{form}} ({min(figures):{form}} to {max(figures):{form}})"
+
+
+def tiny_model(root, turns=200, steps_a_turn=50):
+    runs = [pair(tiny, 1, root, turns, steps_a_turn) for _ in range(5)]
+    per_step = 1e6 / (turns * steps_a_turn)
+    added, text = spread([(on[0] - off[0]) * per_step for off, on in runs], "+.0f")
+    _, cpu = spread([(on[1] - off[1]) * per_step for off, on in runs], "+.0f")
     print(
-        f"  tiny MLP, {step * 1e6:.0f} µs a step: {middle:+.0f} µs ({added[0]:+.0f} to "
-        f"{added[-1]:+.0f}); target 60: {verdict(middle <= 60)}"
+        f"  tiny MLP, {statistics.median(off[0] for off, _ in runs) * per_step:.0f} µs a step: "
+        f"{text} µs, and {cpu} µs of CPU in all threads; target 60: {verdict(added <= 60)}"
     )
 
 
-def large_model(root):
-    steps = 100
-    times = pairs(large, steps, 7, root)
-    slower = sorted(100 * (on / off - 1) for off, on in times)
-    middle, step = statistics.median(slower), statistics.median(off for off, _ in times) / steps
+def large_model(root, turns=150):
+    runs = [pair(large, 2, root, turns, 1) for _ in range(3)]
+    slower, text = spread([100 * (on[0] / off[0] - 1) for off, on in runs], "+.1f")
+    step = statistics.median(off[0] for off, _ in runs) / turns
     print(
-        f"  25M parameters, {step * 1e3:.0f} ms a step: {middle:+.1f}% ({slower[0]:+.1f} to "
-        f"{slower[-1]:+.1f}); target 2%: {verdict(middle <= 2)}"
+        f"  25M parameters, {step * 1e3:.0f} ms a step: {text} %; target 2: {verdict(slower <= 2)}"
     )
 
 
-PARTS = {"pass": one_pass, "tiny": tiny_model, "large": large_model}
-for part in sys.argv[1:] or PARTS:
-    with tempfile.TemporaryDirectory() as folder:
-        PARTS[part](folder)
+if __name__ == "__main__":
+    parts = {"pass": one_pass, "tiny": tiny_model, "large": large_model}
+    for part in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[part](folder)

@@ -2,11 +2,12 @@ import statistics
 import time
 
 
-def interleaved(rounds, **contenders):
+def interleaved(rounds, pause=0, **contenders):
     """Each contender's median seconds. They take turns, so that a busy spell hits them alike."""
     seconds = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, work in contenders.items():
+            time.sleep(pause)
             start = time.perf_counter()
             work()
             seconds[name].append(time.perf_counter() - start)

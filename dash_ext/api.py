@@ -369,6 +369,7 @@ def _after_fork() -> None:
     global _lock
     _lock = threading.RLock()
     listeners.clear()
+    _automatic.pause()
     if _latest is not None and not _latest._recorder.closed:
         _latest._recorder.enter_child()
 

@@ -11,7 +11,7 @@ from dash_ext.capture import settings
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.recorder import Recorder
 from dash_ext.frameworks.imports import ImportWatch
-from dash_ext.frameworks.training import Following, Step, Trainee
+from dash_ext.frameworks.training import Following, Lane, Step, Trainee
 
 # After this many returns to an earlier session in one cell, by models that still live, they
 # are taking turns.
@@ -163,14 +163,16 @@ class Automatic:
         if (recorder := self._current()) is not None:
             recorder.clock.backward()
 
-    def stepped(self, trainee: Trainee, step: Step) -> None:
+    def stepped(self, trainee: Trainee, step: Step) -> Lane | None:
         recorder = self._current()
         if recorder is None or trainee not in recorder.training.members:
             recorder = self._session_for(trainee, recorder)
         self._forget()
         if recorder.deferred:
             recorder.watch_deferred()
-        recorder.training.stepped(trainee, step)
+        lane = recorder.training.stepped(trainee, step)
+        # A forked child writes at each step.
+        return None if recorder.in_child else lane
 
     def _session_for(self, trainee: Trainee, recorder: Recorder | None) -> Recorder:
         if recorder is None or self.may_split(recorder):

@@ -1,5 +1,6 @@
 """Spacing out work that times itself, so that it keeps to its share of the training time."""
 
+import math
 import time
 
 from dash_ext.capture import settings
@@ -7,6 +8,7 @@ from dash_ext.capture import settings
 # However cheap it is, a pass waits for this share of the time so far, or for this many seconds.
 # That keeps a day's run to about a thousand passes.
 _LEAST_GAP, _LONGEST_LEAST_GAP = 0.01, 300.0
+_LAST_EARLY_STEP = 256
 
 
 class Budget:
@@ -57,10 +59,17 @@ class Pace:
 
     def is_due(self, step: int, part: float) -> bool:
         """`step` counts the job's own steps, and `part` is its part of the budget."""
+        return self.steps_left(step) == 0 or self.seconds_left(part) <= 0
+
+    def steps_left(self, step: int) -> float:
+        """Until the next one that the allowance pays for."""
+        if self._allowance.seconds <= 0 or not settings.current().layer_budget:
+            return math.inf
+        if not self._thinned or step < 2:
+            return 0
+        return (1 << (step - 1).bit_length()) - step if step <= _LAST_EARLY_STEP else math.inf
+
+    def seconds_left(self, part: float) -> float:
         share, elapsed = settings.current().layer_budget * part, self._budget.elapsed
-        if not share:
-            return False
-        if self._allowance.seconds > 0 and not (self._thinned and step & (step - 1)):
-            return True
         least = min(elapsed * _LEAST_GAP, _LONGEST_LEAST_GAP) if self._thinned else 0
-        return elapsed - self._ran_at >= max(self._cost / share, least)
+        return self._ran_at + max(self._cost / share, least) - elapsed if share else math.inf

@@ -32,7 +32,7 @@ class Health:
     def __init__(self, writer: Writer) -> None:
         self.budget = Budget()
         self.arriving: deque[_Arriving] = deque()
-        self._writer = writer
+        self.writer = writer
         self._allowances = Allowance(_PASS_ALLOWANCE), Allowance(_NORM_ALLOWANCE)
         self._reported: tuple[float, float] | None = None
 
@@ -47,7 +47,7 @@ class Health:
         when = {"time": now(), "step": step}
         rows = [row | when for row in layers.rows(samples, model_names)]
         if rows:
-            self._writer.add_batch("layers", columns.build_batch(rows, tables.STORED["layers"]))
+            self.writer.add_batch("layers", columns.build_batch(rows, tables.STORED["layers"]))
 
     def expect(
         self, samples: Samples, model_names: list[str], step: int, pace: Pace, seconds: float
@@ -69,4 +69,4 @@ class Health:
             readings = [
                 Reading("cpu", n, 100 * s, "percent", "dash_ext") for n, s in shares.items()
             ]
-            self._writer.add_batch("resources", readings_batch(readings, now(), self._writer.step))
+            self.writer.add_batch("resources", readings_batch(readings, now(), self.writer.step))

@@ -68,9 +68,12 @@ class MetricQueue:
             return
         numbers = [to_number(name, value) for name, value in pairs]
         names = tuple(name for name, _ in pairs)
-        codes, pack = self._layouts.get(names) or self._new_layout(names)
+        codes, pack = self.layout(names)
         ready = _PLAIN.issuperset(map(type, numbers))
         self.calls.append((time.time_ns(), step, codes, pack(*numbers) if ready else numbers))
+
+    def layout(self, names: tuple[str, ...]) -> Layout:
+        return self._layouts.get(names) or self._new_layout(names)
 
     def _new_layout(self, names: tuple[str, ...]) -> Layout:
         with self._lock:

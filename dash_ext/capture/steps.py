@@ -34,6 +34,10 @@ class StepClock:
     def has_steps(self) -> bool:
         return self._leader is not None
 
+    def is_alone(self, trainee: Trainee) -> bool:
+        """Whether it leads, and no other has stepped between its last two steps."""
+        return trainee is self._leader is self._last and self._streak > 1
+
     def expect(self, trainee: Trainee, *, watched: bool) -> None:
         self._has_optimizer = True
         if watched:

@@ -8,6 +8,7 @@ from typing import Any
 from dash_ext.capture import settings
 from dash_ext.capture.budget import Pace
 from dash_ext.capture.health import NORM_PART, PASS_PART, Health
+from dash_ext.capture.lane import Lane
 from dash_ext.capture.metrics import MetricQueue
 from dash_ext.capture.models import WatchedModels
 from dash_ext.capture.steps import StepClock
@@ -18,6 +19,8 @@ from dash_ext.records import automatic
 # Meta-learning makes a model and an optimizer at every step. Past this many, they go unreported.
 _MAX_REPORTED = 64
 _UNREPORTED = "others"
+# Seconds for which a lane stays open. A step off it costs several times as much.
+_LEAST_LANE, _LONGEST_LANE = 0.1, 0.5
 
 
 @dataclass
@@ -51,6 +54,8 @@ class Training:
         self._clock = clock
         self._models = models
         self._health = health
+        self._writer = health.writer
+        self._lane: tuple[Lane, _Member] | None = None
         self._joined = 0
         self._first_model: str | None = None
         # Of the steps of other optimizers since the leader's last.
@@ -60,25 +65,43 @@ class Training:
     def takes_newcomers(self) -> bool:
         return self._joined < _MAX_REPORTED
 
-    def stepped(self, trainee: Trainee, step: Step) -> None:
+    def stepped(self, trainee: Trainee, step: Step) -> Lane | None:
+        if self._lane is not None:
+            self._lane[1].steps += self._lane[0].taken
+            self._lane = None
         member = self.members.get(trainee)
         leads = self._clock.stepped(trainee, is_new=member is None)
-        health = self._health
-        health.budget.tick(step.seconds.get("", 0.0) + step.sample_seconds + step.norm_seconds)
+        health, current = self._health, settings.current()
+        health.budget.tick((step.seconds[0] or 0.0) + step.sample_seconds + step.norm_seconds)
         member = member or self._join(trainee, leads)
         member.steps += 1
         if step.samples is not None and member.model_names:
             at = self._metrics.default_step
             health.expect(step.samples, member.model_names, at, member.passes, step.sample_seconds)
-        if health.arriving:
-            health.receive(wait=False)
+        health.receive(wait=False)
         if step.norm_seconds:
             member.norms.ran(step.norm_seconds)
-        current, part = settings.current(), 1 / len(self.members)
-        if not health.arriving and member.passes.is_due(member.steps, PASS_PART * part):
+        passes, norms = (part / len(self.members) for part in (PASS_PART, NORM_PART))
+        samples = not health.arriving and member.passes.is_due(member.steps, passes)
+        if samples:
             trainee.sample_next(current.scratch_bytes)
-        trainee.wants_norm = current.automatic and member.norms.is_due(0, NORM_PART * part)
-        self._log(self._values(member, step, leads) if current.automatic else {})
+        trainee.wants_norm = current.automatic and member.norms.is_due(0, norms)
+        values = self._values(member, step, leads) if current.automatic else {}
+        self._log(values)
+
+        values.pop(automatic.GRADIENT_NORM + member.suffix, None)
+        plain = step.loss_scale is None and automatic.LOSS + member.suffix in values
+        if samples or trainee.wants_norm or not (plain and self._clock.is_alone(trainee)):
+            return None
+        due = min(member.passes.seconds_left(passes), member.norms.seconds_left(norms))
+        seconds = 0.0 if health.arriving else min(max(due, _LEAST_LANE), _LONGEST_LANE)
+        # The step before a sampled one has to come this way, to ask for it.
+        steps = member.passes.steps_left(member.steps) - 1
+        if not seconds or steps < 1:
+            return None
+        lane = Lane(list(values), self._metrics, self._clock, self._writer, seconds, steps)
+        self._lane = lane, member
+        return lane
 
     def _values(self, member: _Member, step: Step, leads: bool) -> dict[str, Any]:
         values, suffix = {}, member.suffix
@@ -95,13 +118,11 @@ class Training:
             member.skipped = member.skipped + (step.skipped > 0) * 1.0
             values[automatic.LOSS_SCALE + suffix] = step.loss_scale
             values[automatic.SKIPPED_STEPS + suffix] = member.skipped
-        seconds = step.seconds
-        for part, earlier in self._seconds.items():
-            seconds[part] = seconds.get(part, 0.0) + earlier
-        self._seconds = {} if leads else seconds
-        for part, name in automatic.STEP_TIMES.items() if leads else ():
-            if part in seconds:
-                values[name] = seconds[part]
+        for name, seconds in zip(automatic.STEP_TIMES, step.seconds, strict=True):
+            if seconds is not None:
+                self._seconds[name] = self._seconds.get(name, 0.0) + seconds
+        if leads:
+            values |= {n: self._seconds.pop(n) for n in automatic.STEP_TIMES if n in self._seconds}
         return values
 
     def _join(self, trainee: Trainee, leads: bool) -> _Member:

@@ -86,6 +86,17 @@ class HostValues:
         return functools.reduce(Totals.merge, results, Totals()).broadcast(stored, shape)
 
 
+def small_totals(values: Array) -> Totals | None:
+    """For a few float64 values of an ordinary size, in a fifth of the calls. Else None."""
+    low, high, count = float(values.min()), float(values.max()), len(values)
+    if not (-1e100 < low <= high < 1e100 and max(-low, high) > 1e-100):
+        return None
+    mean = float(values.sum()) / count
+    centred, zeros = values - mean, count - int(np.count_nonzero(values))
+    std = 0.0 if low == high else (float(centred @ centred) / count) ** 0.5
+    return Totals(count, low, high, mean, std, zeros, magnitude=float(abs(values).sum()) / count)
+
+
 def _reduce(
     array: Array, mask: Array | None, magnitude: bool, pieces: list[tuple[Index, int]]
 ) -> Totals:

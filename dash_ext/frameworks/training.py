@@ -56,8 +56,8 @@ class Step:
     # No backward pass has run since another optimizer stepped.
     shares_backward: bool = False
     rates: list[Number] = field(default_factory=list)
-    # Seconds since the step before, under "", and its parts under their names.
-    seconds: dict[str, float] = field(default_factory=dict)
+    # Since the step before; then waiting for data, forward, backward and in the optimizer.
+    seconds: tuple[float | None, ...] = ()
     loss_scale: Number = None
     # 1 if a loss scaler skipped the update.
     skipped: Number = None
@@ -93,6 +93,18 @@ class Trainee(Protocol):
         """Have its next step bring `samples`."""
 
 
+class Lane(Protocol):
+    """Stands in for the observer while one optimizer's steps are all like its last."""
+
+    def backward(self) -> None: ...
+
+    def record(self, loss: Number, *others: float) -> bool:
+        """The others are the rates and the known seconds. Returns whether it stays open.
+
+        Raises `struct.error`, and records nothing, if they are not as many numbers as before.
+        """
+
+
 class Observer(Protocol):
     """Called on the training thread."""
 
@@ -103,7 +115,7 @@ class Observer(Protocol):
 
     def backward(self) -> None: ...
 
-    def stepped(self, trainee: Trainee, step: Step) -> None: ...
+    def stepped(self, trainee: Trainee, step: Step) -> Lane | None: ...
 
     def failed(self, error: Exception) -> None: ...
 

@@ -7,10 +7,12 @@ GRADIENT_NORM = "auto/grad_norm"
 LOSS_SCALE = "auto/loss_scale"
 SKIPPED_STEPS = "auto/skipped_steps"
 STEP_TIME = "auto/step_time"
+DATA_TIME = f"{STEP_TIME}/data"
 # The whole step, and its parts.
-STEP_TIMES = {"": STEP_TIME} | {
-    part: f"{STEP_TIME}/{part}" for part in ("data", "forward", "backward", "optimizer")
-}
+STEP_TIMES = (
+    *(STEP_TIME, DATA_TIME),
+    *(f"{STEP_TIME}/{part}" for part in ("forward", "backward", "optimizer")),
+)
 
 
 def rate_names(suffix: str, groups: int) -> list[str]:

@@ -51,6 +51,8 @@ def to_numpy(column: pa.Array, null: float = 0) -> Array:
 def build(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     """An array of type `kind`. None is null; a struct's value is a dict or has attributes."""
     present = [value is not None for value in values]
+    if not any(present):
+        return pa.nulls(len(values), kind)
     buffers = [None if all(present) else _bits(present)]
     children = None
     if kind == pa.string():

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import dash_ext
 from dash_ext import api
+from dash_ext.capture.lane import Lane
 from dash_ext.frameworks.pytorch.training import updates
 from tests.support.training import (
     data,
@@ -320,3 +321,87 @@ def test_a_step_or_a_pass_that_raises_confuses_nothing():
         model(torch.ones(1))
     losses = train(model, optimizer)
     assert points("auto/loss") == list(enumerate(losses))
+
+
+def change_the_rate(model, optimizer, step):
+    optimizer.param_groups[0]["lr"] = 0.25
+    step()
+
+
+def add_a_group(model, optimizer, step):
+    optimizer.add_param_group({"params": [torch.zeros(1, requires_grad=True)]})
+    step()
+
+
+def validate(model, optimizer, step):
+    with torch.no_grad():
+        model(data()[0])
+    step()
+
+
+def attack_the_input(model, optimizer, step):
+    model(data()[0]).sum().backward()
+    step()
+
+
+def fail_in_backward(model, optimizer, step):
+    with pytest.raises(RuntimeError, match="does not require grad"):
+        model(data()[0]).sum().detach().backward()
+    step()
+
+
+def change_a_setting(model, optimizer, step):
+    step(lambda: dash_ext.configure(sample_interval=0.4))
+
+
+def pass_a_closure(model, optimizer, step):
+    step(closure=lambda: None)
+
+
+class Nested(torch.optim.SGD):
+    def step(self, closure=None):
+        return super().step(closure)
+
+
+@pytest.mark.parametrize("kind", [torch.optim.SGD, Nested])
+@pytest.mark.parametrize(
+    "surprise",
+    [
+        change_the_rate,
+        add_a_group,
+        validate,
+        attack_the_input,
+        fail_in_backward,
+        change_a_setting,
+        pass_a_closure,
+    ],
+)
+def test_a_steady_loop_goes_the_short_way_and_a_surprise_loses_nothing(monkeypatch, surprise, kind):
+    dash_ext.configure(layer_budget=0)
+    taken, record = [], Lane.record
+    monkeypatch.setattr(Lane, "record", lambda *args: taken.append(1) or record(*args))
+    clock, model, (x, y), losses, rates = Clock(monkeypatch), mlp(), data(), [], []
+    torch.optim.SGD(model.parameters(), 0.1)
+    optimizer = kind(model.parameters(), 0.1)
+    model[0].weight.register_hook(clock.takes(2**-10))
+
+    def step(between=lambda: None, **options):
+        optimizer.zero_grad()
+        loss = cross_entropy(model(x), y)
+        loss.backward()
+        dash_ext.log({"before": loss})
+        between()
+        optimizer.step(**options)
+        dash_ext.log({"after": loss})
+        losses.append(loss.item())
+        rates.append(optimizer.param_groups[0]["lr"])
+
+    for _ in range(2):
+        for _ in range(5):
+            step()
+        surprise(model, optimizer, step)
+    assert points("auto/loss") == points("before") == points("after") == list(enumerate(losses))
+    assert values("auto/lr") == rates
+    assert values("auto/step_time/backward")[:5] == [2**-10] * 5
+    assert len(values("auto/step_time/forward")) == 12
+    assert len(taken) >= 5 or kind is Nested

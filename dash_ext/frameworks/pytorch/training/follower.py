@@ -10,9 +10,10 @@ from typing import Any
 import torch
 
 from dash_ext.frameworks.pytorch.models import unwrapped
-from dash_ext.frameworks.pytorch.training import forward, graph, measures, updates
+from dash_ext.frameworks.pytorch.training import forward, graph, measures, steady, updates
 from dash_ext.frameworks.pytorch.training.forward import Body
 from dash_ext.frameworks.pytorch.training.losses import Loss, Losses, number
+from dash_ext.frameworks.pytorch.training.steady import Steady
 from dash_ext.frameworks.pytorch.training.timing import Stopwatch
 from dash_ext.frameworks.pytorch.training.trainees import Trainee, Trainees, innermost
 from dash_ext.frameworks.training import Observer, Step
@@ -55,8 +56,32 @@ class Follower:
         self._in_backward: object = None
         self._scale: Any = None
         self._thread = threading.get_ident()
+        self.steady = Steady(self.trainees)
+        # What the latest forward pass began with.
+        self._first_module = 0
+        self._body_of_first: Body | None = None
+
+    def leave_lane(self) -> None:
+        """Something unusual is happening, so this step goes the general way from here on."""
+        state, watch = self.steady, self._watch
+        stage, state.stage, own = state.stage, steady.OFF, watch.own_seconds
+        if stage == steady.OFF:
+            return
+        watch.reset(state.step_began - own)
+        if state.loading is not None:
+            watch.got_batch(state.step_began - own, state.loading)
+        if stage >= steady.FORWARD:
+            watch.model_called(state.forward_began - own, training=True)
+            self._note_forward(self._body_of_first, state.first_module, state.first_node)
+        if stage >= steady.READY:
+            watch.backward_ran(state.backward_began - own, state.backward_ended - own)
+            self._end_forward()
+            self.losses.catch_up(state.trainee, Loss(state.loss))
+        if stage == steady.STEPPING:
+            self._open, self._depth = _Open(state.trainee, Step()), 1
 
     def pause(self) -> None:
+        self.leave_lane()
         self._watch.reset()
         self._end_forward()
         self.losses.forget()
@@ -66,6 +91,7 @@ class Follower:
 
     def made(self, optimizer: Any) -> None:
         if (trainee := self.trainees.made(optimizer)) is not None:
+            self.leave_lane()
             if self._open is None or not self._depth:
                 self._watch.reset()
             self._thread = threading.get_ident()
@@ -77,10 +103,10 @@ class Follower:
         body = self._bodies.get(id(module))
         if body is None:
             if "_orig_mod" in module.__dict__.get("_modules", ()):
-                self._begin_forward(self._bodies.get(id(unwrapped(module))))
+                self._begin_forward(self._bodies.get(id(unwrapped(module))), module)
             return None
         if not body.running:
-            self._begin_forward(body)
+            self._begin_forward(body, module)
         listening = body.listening
         if listening is None or not (listening.depth or _is_training()):
             return None
@@ -88,16 +114,23 @@ class Follower:
             return None
         return functools.partial(self._listen, body, module)
 
-    def _begin_forward(self, body: Body | None) -> None:
+    def _begin_forward(self, body: Body | None, module: Any) -> None:
         if body is None or body.running or _backward_task() != -1:
             return
+        self.leave_lane()
         training = _is_training()
-        self._watch.model_called(training)
+        self._watch.model_called(self._watch.now(), training=training)
         if training:
-            body.running = True
-            self._running.append(body)
+            self._note_forward(body, id(module), forward.sequence_number())
             if getattr(body.root(), "training", False):
                 self._observer.running(body)
+
+    def _note_forward(self, body: Body | None, module: int, first_node: int) -> None:
+        if body is not None:
+            if not self._running:
+                self._first_module, self._body_of_first = module, body
+            body.running, body.first_node = True, first_node
+            self._running.append(body)
 
     def _end_forward(self) -> None:
         while self._running:
@@ -112,43 +145,43 @@ class Follower:
             if call is not None:
                 began = time.perf_counter()
                 self.guarded(forward.end_call)(*call, module, output)
-                call[0].seconds += self._spent(began)
-
-    def _spent(self, began: float) -> float:
-        seconds = time.perf_counter() - began
-        self._watch.own_seconds += seconds
-        return seconds
+                call[0].seconds += self._watch.spent(began)
 
     def before_batch(self, args: Any, kwargs: Any) -> float | None:
         # Another thread that fetches ahead keeps nobody waiting.
         return self._watch.now() if threading.get_ident() == self._thread else None
 
     def after_batch(self, began: float, done: bool) -> None:
-        self._watch.got_batch(began)
+        seconds, state = self._watch.now() - began, self.steady
+        if state.stage > steady.OFF:
+            state.loading = (state.loading or 0.0) + seconds
+        else:
+            self._watch.got_batch(began, seconds)
 
     def before_backward(self, args: Any, kwargs: Any) -> tuple[Loss, float] | None:
-        roots = _argument(args, kwargs, 0, "tensors")
+        roots = args[0] if args else kwargs.get("tensors")
         if _backward_task() != -1 or roots is self._in_backward:
             return None
+        self.leave_lane()
         # Also mends the depth after a step that raised.
         self._depth = 0
         self._observer.backward()
         self.trainees.backward_passes += 1
         tensors = tuple(roots) if isinstance(roots, tuple | list) else (roots,)
-        loss = self.losses.before_backward(tensors)
+        total = self.losses.before_backward(tensors)
         for body in self._running:
             listening = body.listening
             if listening is not None and listening.spans and listening.saved_bytes is None:
                 began = time.perf_counter()
                 nodes = graph.nodes(getattr(tensor, "grad_fn", None) for tensor in tensors)
                 listening.saved_bytes = graph.saved_bytes(nodes, listening.spans, body.root())
-                listening.seconds += self._spent(began)
+                listening.seconds += self._watch.spent(began)
         self._in_backward = roots
-        return loss, self._watch.now()
+        return total, self._watch.now()
 
     def after_backward(self, state: tuple[Loss, float], done: bool) -> None:
         self._in_backward = None
-        self._watch.backward_ran(state[1])
+        self._watch.backward_ran(state[1], self._watch.now())
         self._end_forward()
         if done:
             self.losses.after_backward(state[0])
@@ -156,6 +189,7 @@ class Follower:
     def before_scaled_step(self, args: Any, kwargs: Any) -> tuple[Any, int] | None:
         if not args[0].is_enabled():
             return None
+        self.leave_lane()
         self._scale = args[0]._scale
         return _argument(args, kwargs, 1, "optimizer"), self.trainees.steps
 
@@ -179,6 +213,7 @@ class Follower:
             body.listen_afresh()
 
     def before_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        self.leave_lane()
         self._depth += 1
         if self._depth > 1:
             return
@@ -201,7 +236,7 @@ class Follower:
         elif trainee.scratch_bytes is not None:
             began, scratch, trainee.scratch_bytes = time.perf_counter(), trainee.scratch_bytes, None
             current.sampled = updates.SampledStep(trainee, scratch)
-            current.step.sample_seconds += self._spent(began)
+            current.step.sample_seconds += self._watch.spent(began)
         if not current.gradients_later:
             self._look_at_gradients(current)
         current.began = self._watch.now()
@@ -210,13 +245,14 @@ class Follower:
         if current.trainee.wants_norm:
             began = time.perf_counter()
             current.step.gradient_norm = updates.gradient_norm(current.trainee)
-            current.step.norm_seconds = self._spent(began)
+            current.step.norm_seconds = self._watch.spent(began)
         if current.sampled is not None:
             began = time.perf_counter()
             current.sampled.take_gradients()
-            current.step.sample_seconds += self._spent(began)
+            current.step.sample_seconds += self._watch.spent(began)
 
     def after_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        self.leave_lane()
         self._depth = max(0, self._depth - 1)
         if self._depth or self._open is None:
             return
@@ -227,24 +263,33 @@ class Follower:
             began = time.perf_counter()
             taken, seconds = current.sampled.finish()
             current.step.samples = measures.Transfer(taken)
-            current.step.sample_seconds += self._spent(began) + seconds
+            current.step.sample_seconds += self._watch.spent(began) + seconds
             current.step.sample_seconds += sum(one.device_seconds for one in taken)
         self._finish(current, current.trainee.optimizer())
 
     def _finish(self, current: _Open, optimizer: Any) -> None:
-        trainee, step, groups = current.trainee, current.step, optimizer.param_groups
-        first = next((group["params"][0] for group in groups if group["params"]), None)
-        step.seconds = self._watch.step_ran(current.began, first is None or first.is_cpu)
+        trainee, step = current.trainee, current.step
+        on_the_host = _is_on_the_host(optimizer)
+        step.seconds = self._watch.step_ran(current.began, on_the_host)
         self._end_forward()
         self._thread = threading.get_ident()
-        loss, has_backward = self.losses.take(trainee)
-        step.loss, step.shares_backward = loss and loss.true(self._scale), not has_backward
+        loss, passes = self.losses.take(trainee)
+        step.loss, step.shares_backward = loss and loss.true(self._scale), not passes
         step.loss_scale = number(self._scale)
-        rates = (group.get("lr") for group in groups)
+        rates = (group.get("lr") for group in optimizer.param_groups)
         step.rates = [float(r) if isinstance(r, float | int) else number(r) for r in rates]
         began = time.perf_counter()
         try:
-            self._observer.stepped(trainee, step)
+            lane = self._observer.stepped(trainee, step)
         finally:
             self.trainees.stepped(trainee)
-            self._spent(began)
+            self._watch.spent(began)
+        whole, data, *parts = step.seconds
+        usual = passes == 1 and None not in (whole, *parts) and {*map(type, step.rates)} == {float}
+        if lane is not None and usual and self._body_of_first in trainee.bodies:
+            self.steady.first_module = self._first_module
+            self.steady.begin(trainee, lane, has_data=data is not None, on_the_host=on_the_host)
+
+
+def _is_on_the_host(optimizer: Any) -> bool:
+    return all(group["params"][0].is_cpu for group in optimizer.param_groups if group["params"])

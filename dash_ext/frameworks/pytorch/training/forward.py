@@ -50,6 +50,8 @@ class Body:
         self.trained = False
         # Whether a forward pass has begun since the last backward pass.
         self.running = False
+        # The number of the first autograd node of its latest forward pass.
+        self.first_node = 0
         self.listening: Listening | None = None
         self._by_module = by_module
         self._enter()

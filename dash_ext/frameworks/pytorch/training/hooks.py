@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -14,11 +15,20 @@ from torch.optim.optimizer import (
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from dash_ext.frameworks.pytorch.training.follower import Follower
+from dash_ext.frameworks.pytorch.training.forward import sequence_number
+from dash_ext.frameworks.pytorch.training.steady import (
+    BACKWARD,
+    FORWARD,
+    TELLS_OF_COMPILING,
+    WAITING,
+    Steady,
+    compiler_callback,
+)
 from dash_ext.frameworks.training import Observer, Trainee, WhenImported
 
 _COMPILER = "torch._dynamo"
 _is_tracing = torch.compiler.is_dynamo_compiling
-_compiler_callback = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: None)
+_is_training = torch.is_grad_enabled
 
 Function = Callable[..., Any]
 
@@ -30,13 +40,21 @@ class _CallSite:
     Compiled code always finds the None that it was compiled for.
     """
 
-    def __init__(self, called: Function) -> None:
-        self.called = called
+    def __init__(self, steady: Steady, called: Function) -> None:
+        self._steady = steady
+        self._called = called
 
     def __get__(self, module: Any, owner: Any = None) -> Function | None:
-        if _is_tracing() or _compiler_callback() or module is None:
+        if _is_tracing():
             return None
-        found: Function | None = self.called(module)
+        steady = self._steady
+        if FORWARD <= steady.stage <= BACKWARD or compiler_callback() or module is None:
+            return None
+        if steady.stage == WAITING and id(module) == steady.first_module and _is_training():
+            steady.stage, steady.forward_began = FORWARD, time.perf_counter()
+            steady.first_node = sequence_number()
+            return None
+        found: Function | None = self._called(module)
         return found
 
 
@@ -60,8 +78,10 @@ class Hooks:
     @discovering.setter
     def discovering(self, value: bool) -> None:
         self._follower.trainees.discovering = value
+        self._follower.leave_lane()
 
     def add(self, model: object, optimizer: object) -> Trainee | None:
+        self._follower.leave_lane()
         return self._follower.trainees.add(model, optimizer)
 
     def is_fresh(self, model: object) -> bool:
@@ -76,6 +96,7 @@ class Hooks:
 
     def _remove(self) -> None:
         self._installation = object()
+        self._follower.leave_lane()
         while self._undo:
             self._undo.pop()()
 
@@ -115,25 +136,33 @@ class Hooks:
         def guarded(function: Function) -> Function:
             return self._guarded(function, self._installation)
 
+        steady = follower.steady
+        before, after = (
+            _hidden(guarded(follower.before_step)),
+            _hidden(guarded(follower.after_step)),
+        )
         handles = [
-            register_optimizer_step_pre_hook(_hidden(guarded(follower.before_step))),
-            register_optimizer_step_post_hook(_hidden(guarded(follower.after_step))),
+            register_optimizer_step_pre_hook(_in_front(steady.before_step(before), before)),
+            register_optimizer_step_post_hook(_in_front(steady.after_step(after), after)),
             register_module_parameter_registration_hook(_hidden(guarded(follower.trainees.born))),
         ]
         self._undo += [handle.remove for handle in handles]
-        for owner, name, before, after in (
-            (torch.autograd, "backward", follower.before_backward, follower.after_backward),
-            (_BaseDataLoaderIter, "__next__", follower.before_batch, follower.after_batch),
-        ):
-            wrapper = _around(getattr(owner, name), guarded(before), guarded(after))
-            self._wrap(owner, name, _hidden(wrapper))
+
+        original = torch.autograd.backward
+        before, after = guarded(follower.before_backward), guarded(follower.after_backward)
+        general = _hidden(_around(original, before, after))
+        backward = _in_front(steady.around_backward(original, general), general)
+        self._wrap(torch.autograd, "backward", backward)
+
+        before, after = guarded(follower.before_batch), guarded(follower.after_batch)
+        fetch = _hidden(_around(_BaseDataLoaderIter.__next__, before, after))
+        self._wrap(_BaseDataLoaderIter, "__next__", fetch)
         self._wrap_optimizers()
         self._wrap_scalers(guarded)
         follower.guarded = guarded
-        if _COMPILER in sys.modules:
-            sys.modules[f"{_COMPILER}.eval_frame"].skip_code(_CallSite.__get__.__code__)
+        _never_compile(_CallSite.__get__)
         if "_compiled_call_impl" in vars(torch.nn.Module):
-            site = _CallSite(guarded(follower.called))
+            site = _CallSite(steady, guarded(follower.called))
             self._replace(torch.nn.Module, "_compiled_call_impl", site)
 
     def _wrap_optimizers(self) -> None:
@@ -174,6 +203,19 @@ def _hidden(function: Function, *, recursive: bool = True) -> Function:
         return function
     hidden: Function = torch.compiler.disable(function, recursive=recursive)
     return hidden
+
+
+def _in_front(quick: Function, hidden: Function) -> Function:
+    """`quick` is marked as hidden too, but spared the switching: it leaves compiled code alone."""
+    if not TELLS_OF_COMPILING:
+        return hidden
+    _never_compile(quick)
+    return functools.wraps(hidden)(quick)
+
+
+def _never_compile(function: Function) -> None:
+    if _COMPILER in sys.modules:
+        sys.modules[f"{_COMPILER}.eval_frame"].skip_code(function.__code__)
 
 
 def _around(original: Function, before: Function, after: Function) -> Function:

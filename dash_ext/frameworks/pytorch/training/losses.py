@@ -45,6 +45,11 @@ def _add(first: Number, second: Number) -> Number:
 
 def number(tensor: Any) -> Number:
     """A scalar's value as it is now, without waiting for its device."""
+    if type(tensor) is torch.Tensor and tensor.dtype is torch.float32 and tensor.is_cpu:
+        try:
+            return tensor.item()
+        except RuntimeError:
+            return None
     if not isinstance(tensor, torch.Tensor) or not measures.is_real(tensor):
         return None
     if tensor.numel() != 1 or tensor.is_complex():
@@ -77,6 +82,7 @@ class Losses:
         self._accounts: dict[Trainee, _Account] = {}
         # Since the last step of any optimizer: all that is known about one not seen before.
         self._recent: Loss | None = None
+        self._passes = 0
         self._scaled: tuple[weakref.ref[Any], Number] | None = None
         self._in_closure: _Account | None = None
 
@@ -103,18 +109,27 @@ class Losses:
         return sum(parts[1:], parts[0]) if parts else Loss(None)
 
     def after_backward(self, loss: Loss) -> None:
+        self._passes += 1
         self._recent = loss if self._recent is None else self._recent + loss
         for account in self._accounts.values():
             before, account.marks = account.marks, account.look()
             if (len(self._accounts) == 1 or before != account.marks) and not account.settled:
                 account.loss = loss if account.loss is None else account.loss + loss
 
+    def catch_up(self, trainee: Trainee, loss: Loss) -> None:
+        """Of a pass some time ago, whose gradients may have been cleared since."""
+        self._passes, self._recent = 1, loss
+        if (account := self._accounts.get(trainee)) is not None:
+            account.marks = account.look()
+            account.loss = loss if any(account.marks) else None
+
     def closure_begins(self, trainee: Trainee) -> None:
         """The step's loss is that of the closure's first call, which is what `step` returns."""
         self._in_closure = self._accounts.get(trainee)
 
-    def take(self, trainee: Trainee) -> tuple[Loss | None, bool]:
-        """The step's loss, and whether there has been a backward pass since the last step."""
+    def take(self, trainee: Trainee) -> tuple[Loss | None, int]:
+        """The step's loss, and how many backward passes there have been since the last step."""
+        passes, self._passes = self._passes, 0
         recent, self._recent, self._in_closure = self._recent, None, None
         account = self._accounts.get(trainee)
         loss = recent if account is None or account.loss is None else account.loss
@@ -124,7 +139,7 @@ class Losses:
             self.open(trainee)
         else:
             account.loss, account.settled = None, False
-        return loss, recent is not None
+        return loss, passes
 
     def forget(self) -> None:
         """A loop was broken off, or a backward pass was only a trial."""

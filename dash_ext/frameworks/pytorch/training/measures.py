@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dash_ext.frameworks.host_values import HostValues, real_values
+from dash_ext.frameworks.host_values import HostValues, real_values, small_totals
 from dash_ext.frameworks.pytorch.device_values import dtype_name, to_numpy
 from dash_ext.frameworks.pytorch.tensors import device_name, is_freed, is_plain
 from dash_ext.frameworks.totals import Totals, chunks, zeros
@@ -21,6 +21,7 @@ from dash_ext.records.layers import ACTIVATION, GRADIENT
 # Its counts are exact in float32, and its temporaries take about 30 MB.
 _CHUNK = 1 << 21
 _NUMBERS_PER_CHUNK = 11
+_HOST_CHUNK = 1 << 19
 # A lazy device, such as XLA's, would compile a new graph for each look.
 DEVICES = frozenset({"cpu", "cuda", "xpu", "mps"})
 _MEASURED = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
@@ -121,12 +122,48 @@ def _silent_share(role: str, tensor: Any) -> Any:
 
 
 def _on_the_host(taken: Taken, tensor: Any) -> None:
-    totals = HostValues(to_numpy(tensor)).totals(magnitude=True)
-    values = real_values(to_numpy(spread(tensor, HISTOGRAM_VALUES))).astype(float).reshape(-1)
-    silent = None
-    if tensor.ndim > 1 and taken.sample.role in (ACTIVATION, GRADIENT):
-        silent = float(_silent_share(taken.sample.role, tensor)) if totals.zeros else 0.0
-    taken.sample.measure = Measure(totals.merge(zeros(taken.absent)), values, silent)
+    role, array = taken.sample.role, to_numpy(tensor)
+    if tensor.numel() <= HISTOGRAM_VALUES:
+        values = real_values(array).astype(float).reshape(-1)
+        totals, silent = small_totals(values), None
+    else:
+        values = real_values(to_numpy(spread(tensor, HISTOGRAM_VALUES))).astype(float).reshape(-1)
+        totals, silent = _large_totals(tensor, by_row=role == GRADIENT)
+    totals = totals or HostValues(array).totals(magnitude=True)
+    if silent is None and tensor.ndim > 1 and role in (ACTIVATION, GRADIENT):
+        silent = float(_silent_share(role, tensor)) if totals.zeros else 0.0
+    if taken.absent:
+        totals = totals.merge(zeros(taken.absent))
+    taken.sample.measure = Measure(totals, values, silent)
+
+
+def _large_totals(tensor: Any, *, by_row: bool) -> tuple[Totals | None, float | None]:
+    """The usual case on torch's threads, a chunk in cache at a time, and the share of zero rows.
+
+    None where float32 would lose digits, or some value is not finite.
+    """
+    if tensor.dtype != torch.float32 or not tensor.is_contiguous():
+        return None, None
+    count = tensor.numel()
+    by_row = by_row and tensor.ndim > 1 and count // len(tensor) <= _HOST_CHUNK
+    width = count // len(tensor) if by_row else 1
+    size = _HOST_CHUNK // width * width
+    scratch, sums, zero, silent = tensor.new_empty(min(size, count)), [], 0, 0
+    for chunk in tensor.view(-1).split(size):
+        low, high = chunk.aminmax()
+        sizes = torch.abs(chunk, out=scratch[: len(chunk)])
+        sums.append(torch.stack([low, high, chunk.sum(), chunk.dot(chunk), sizes.sum()]))
+        if not sizes.amin():
+            nonzero = sizes.sign_().view(-1, width if by_row else len(chunk)).sum(1)
+            zero += len(chunk) - int(nonzero.sum())
+            silent += int((nonzero == 0).sum())
+    lows, highs, *totals = to_numpy(torch.stack(sums)).astype(float).T
+    low, high = float(lows.min()), float(highs.max())
+    mean, squares, magnitude = (float(total.sum()) / count for total in totals)
+    if not (1e-15 < max(-low, high) < 1e15 and squares >= 2 * mean * mean):
+        return None, None
+    std, share = math.sqrt(squares - mean * mean), silent / len(tensor) if by_row else None
+    return Totals(count, low, high, mean, std, zero, magnitude=magnitude), share
 
 
 def _on_the_device(taken: Taken, tensor: Any) -> None:

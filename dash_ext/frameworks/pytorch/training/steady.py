@@ -1,0 +1,101 @@
+"""The usual step: one forward pass, one backward pass, and a plain `step` of the same optimizer.
+
+Each of our calls finds the processor's caches cold, so on a small model the cost of a step is the
+number of Python calls in it. These hooks make as few as they can, and at anything unusual hand the
+step over to the general ones.
+"""
+
+import math
+import struct
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from dash_ext.frameworks.pytorch.training.losses import number
+from dash_ext.frameworks.pytorch.training.trainees import Trainee, Trainees
+from dash_ext.frameworks.training import Lane, Number
+
+Function = Callable[..., Any]
+
+# ENDED is WAITING for a step that will go the general way.
+OFF, ENDED, WAITING, FORWARD, BACKWARD, READY, STEPPING = range(7)
+_frames: Any = torch._C._dynamo.eval_frame
+TELLS_OF_COMPILING = hasattr(_frames, "get_eval_frame_callback")
+# Something true while the compiler is looking at the frames that run.
+compiler_callback = getattr(_frames, "get_eval_frame_callback", bool)
+
+
+class Steady:
+    def __init__(self, trainees: Trainees) -> None:
+        self.stage = OFF
+        # The id of the module whose call begins a forward pass.
+        self.first_module = 0
+        self.first_node = 0
+        # Readings of `perf_counter`.
+        self.step_began = self.forward_began = self.backward_began = self.backward_ended = 0.0
+        self.loading: float | None = None
+        self.loss: Number = None
+        self.trainee: Trainee
+        self._lane: Lane
+        self._optimizer: weakref.ref[Any]
+        self._has_data = self._on_the_host = True
+        self._trainees = trainees
+
+    def begin(self, trainee: Trainee, lane: Lane, *, has_data: bool, on_the_host: bool) -> None:
+        self.trainee, self._lane, self._optimizer = trainee, lane, trainee.optimizer
+        self._has_data, self._on_the_host = has_data, on_the_host
+        self.stage, self.step_began, self.loading = WAITING, time.perf_counter(), None
+
+    def around_backward(self, original: Function, general: Function) -> Function:
+        def backward(*args: Any, **kwargs: Any) -> Any:
+            if self.stage != FORWARD or compiler_callback() or not args:
+                return general(*args, **kwargs)
+            loss = self.loss = number(args[0])
+            if loss is None or (type(loss) is float and not math.isfinite(loss)):
+                return general(*args, **kwargs)
+            self._lane.backward()
+            self.stage, self.backward_began = BACKWARD, time.perf_counter()
+            original(*args, **kwargs)
+            if self.stage == BACKWARD:
+                self.stage, self.backward_ended = READY, time.perf_counter()
+            return None
+
+        return backward
+
+    def before_step(self, general: Function) -> Function:
+        def hook(optimizer: Any, args: Any, kwargs: Any) -> None:
+            usual = self.stage == READY and len(args) == 1 and not kwargs
+            if usual and not compiler_callback() and optimizer is self._optimizer():
+                self.stage = STEPPING
+            else:
+                general(optimizer, args, kwargs)
+
+        return hook
+
+    def after_step(self, general: Function) -> Function:
+        def hook(optimizer: Any, args: Any, kwargs: Any) -> None:
+            if self.stage != STEPPING or not (self.loading is None or self._has_data):
+                general(optimizer, args, kwargs)
+                return
+            now, began, forward = time.perf_counter(), self.step_began, self.forward_began
+            backward, ended, data = self.backward_began, self.backward_ended, self.loading
+            numbers = []
+            for group in optimizer.param_groups:
+                numbers.append(group.get("lr"))
+            numbers += (now - began, backward - forward, ended - backward, now - ended)
+            if self._has_data:
+                numbers.insert(-3, forward - began if data is None and self._on_the_host else data)
+            try:
+                is_open = self._lane.record(self.loss, *numbers)
+            except struct.error:
+                # A group has been added, or a part of the step is no longer known.
+                general(optimizer, args, kwargs)
+                return
+            self._trainees.steps += 1
+            self.step_began, self.loading = now, None
+            self.stage = WAITING if is_open else ENDED
+
+        return hook
