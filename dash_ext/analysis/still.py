@@ -4,16 +4,17 @@ from html import escape
 
 import numpy as np
 
-from dash_ext.analysis import svg
+from dash_ext.analysis import still_findings, svg
 from dash_ext.analysis.board import Board
 from dash_ext.analysis.envelope import Envelope
 from dash_ext.analysis.frames import Part
+from dash_ext.analysis.terminal import printable
 from dash_ext.records.units import format_bytes, format_duration, format_number
 
 # With these bounds a picture stays near 100 KB.
 _MAX_CHARTS, _MAX_LINES, _BUCKETS = 8, 20, 256
-_PARTS = ("summary", "metrics", "resources", "environment", "tensors", "health")
-SECTIONS = ("metrics", "memory", "model", "layers", "tensors", "environment")
+_PARTS = ("summary", "metrics", "resources", "environment", "tensors", "health", "findings")
+SECTIONS = ("findings", "metrics", "memory", "model", "layers", "tensors", "environment")
 _NO_METRICS = (
     "No metrics yet. PyTorch training is recorded by itself; "
     'in other loops, dash_ext.log({"loss": loss}) adds some.'
@@ -29,9 +30,17 @@ def _headline(summary: Part) -> list[str]:
     return words
 
 
-def _more(lines: list[str], what: str) -> list[str]:
-    extra = len(lines) - _MAX_LINES
-    return lines[:_MAX_LINES] + [f"and {extra:,} more {what}"] * (extra > 0)
+def title(summary: Part) -> str:
+    return " · ".join([summary["name"], *_headline(summary)])
+
+
+def notices(summary: Part) -> list[str]:
+    return list(filter(None, [summary["exception"], *summary["warnings"]]))
+
+
+def _more(lines: list[str], what: str, most: int | None = _MAX_LINES) -> list[str]:
+    extra = 0 if most is None else len(lines) - most
+    return lines[:most] + [f"and {extra:,} more {what}"] * (extra > 0)
 
 
 def _charted(series: list[Part]) -> list[Part]:
@@ -39,14 +48,14 @@ def _charted(series: list[Part]) -> list[Part]:
     return [s for s in series if not s["repeats"] and s["chart"] == s["name"]][:_MAX_CHARTS]
 
 
-def _metric_lines(series: list[Part]) -> list[str]:
+def _metric_lines(series: list[Part], most: int | None = _MAX_LINES) -> list[str]:
     lines = [
         f"{one['name']}: {format_number(one['value'][-1])} at step {one['step'][-1]:,.0f}"
         + (f" ({one['nonfinite']:,} NaN or Inf)" if one["nonfinite"] else "")
         for one in series
         if not one["repeats"]
     ]
-    return _more(lines, "metrics")
+    return _more(lines, "metrics", most)
 
 
 def _health_lines(health: Part) -> list[str]:
@@ -60,10 +69,14 @@ def _health_lines(health: Part) -> list[str]:
     return lines
 
 
-def _lines(parts: dict[str, Part], section: str) -> list[str]:
+def section_lines(parts: dict[str, Part], section: str, most: int | None = _MAX_LINES) -> list[str]:
     summary = parts["summary"]
+    if section == "findings":
+        return _more(
+            still_findings.lines(parts["findings"]["findings"], full=False), "findings", most
+        )
     if section == "metrics":
-        return _metric_lines(parts["metrics"]["series"]) or [_NO_METRICS]
+        return _metric_lines(parts["metrics"]["series"], most) or [_NO_METRICS]
     if section == "layers":
         return _health_lines(parts["health"])
     if section == "memory":
@@ -82,7 +95,7 @@ def _lines(parts: dict[str, Part], section: str) -> list[str]:
     if section == "tensors":
         latest = [(one["name"], one["previews"][-1]["text"]) for one in parts["tensors"]["tensors"]]
         return _more(
-            [f"{name}: {(text or '').splitlines()[0]}" for name, text in latest], "tensors"
+            [f"{name}: {(text or '').splitlines()[0]}" for name, text in latest], "tensors", most
         )
     software, hardware = (parts["environment"][name] for name in ("software", "hardware"))
     words = []
@@ -94,12 +107,12 @@ def _lines(parts: dict[str, Part], section: str) -> list[str]:
     return [" · ".join(filter(None, words))] if words else []
 
 
-def text(board: Board, sections: tuple[str, ...] = SECTIONS) -> str:
-    parts = board.changes(_PARTS, {})
+def _text(parts: dict[str, Part], sections: tuple[str, ...]) -> str:
     summary = parts["summary"]
-    lines = [line for section in sections for line in _lines(parts, section)]
-    notices = list(filter(None, [summary["exception"], *summary["warnings"]]))
-    return "\n  ".join([" · ".join([summary["name"], *_headline(summary)]), *notices, *lines])
+    by_section = {section: section_lines(parts, section) for section in sections}
+    lines = [title(summary), *by_section.pop("findings", []), *notices(summary)]
+    lines += [line for section in by_section.values() for line in section]
+    return "\n  ".join(map(printable, lines))
 
 
 def _thinned(series: Part) -> Part:
@@ -134,13 +147,11 @@ def _charts(parts: dict[str, Part], sections: tuple[str, ...]) -> list[str]:
     return charts
 
 
-def html(board: Board, sections: tuple[str, ...] = SECTIONS) -> str:
-    parts = board.changes(_PARTS, {})
+def _html(parts: dict[str, Part], sections: tuple[str, ...]) -> str:
     summary = parts["summary"]
-    notices = filter(None, [summary["exception"], *summary["warnings"]])
-    lines = [
-        line for section in sections if section != "metrics" for line in _lines(parts, section)
-    ]
+    findings = parts["findings"]["findings"][:_MAX_LINES] if "findings" in sections else []
+    plain = [section for section in sections if section not in ("findings", "metrics")]
+    lines = [line for section in plain for line in section_lines(parts, section)]
     if "metrics" in sections:
         series = parts["metrics"]["series"]
         drawn = set(map(id, _charted(series)))
@@ -150,8 +161,26 @@ def html(board: Board, sections: tuple[str, ...] = SECTIONS) -> str:
         '<div class="dx-still" style="font-family:sans-serif;font-size:13px;line-height:1.6">'
         f"<div><b>{escape(summary['name'])}</b> · {' · '.join(map(escape, _headline(summary)))}"
         ' <span style="color:#858585">(static picture)</span></div>'
-        + "".join(f'<div style="color:#e0592a">{escape(notice)}</div>' for notice in notices)
+        + still_findings.html(findings, full=False)
+        + "".join(f'<div style="color:#e0592a">{escape(one)}</div>' for one in notices(summary))
         + f"<div>{' '.join(_charts(parts, sections))}</div>"
         + "".join(f"<div>{escape(line)}</div>" for line in lines)
         + "</div>"
     )
+
+
+def read(board: Board) -> dict[str, Part]:
+    return board.changes(_PARTS, {})
+
+
+def text(board: Board, sections: tuple[str, ...] = SECTIONS) -> str:
+    return _text(read(board), sections)
+
+
+def html(board: Board, sections: tuple[str, ...] = SECTIONS) -> str:
+    return _html(read(board), sections)
+
+
+def text_and_html(board: Board, sections: tuple[str, ...] = SECTIONS) -> tuple[str, str]:
+    parts = read(board)
+    return _text(parts, sections), _html(parts, sections)

@@ -11,11 +11,12 @@ from dash_ext import api
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.models import Cell
 from dash_ext.capture.recorder import Recorder
-from dash_ext.jupyter import client, rendezvous
+from dash_ext.jupyter import client, last_crash, rendezvous
 from dash_ext.jupyter.magic import DashMagic
 from dash_ext.jupyter.outputs import Outputs
 from dash_ext.jupyter.tensor_outputs import TensorOutputs
 from dash_ext.probes.software import process_id
+from dash_ext.store import liveness
 
 # They outlive `%reload_ext`, as the cells that show them do.
 _outputs = Outputs()
@@ -35,9 +36,12 @@ class _Extension:
         self._told: Recorder | None = None
         connection = client.connection()
         self._pointer = rendezvous.pointer_file(*connection) if connection else None
+        # A restarted kernel finds the pointer of the process before it, if that one died.
+        self._pointed = rendezvous.read_pointer(self._pointer)
         self._hooks = {"pre_run_cell": self._cell_began, "post_run_cell": self._cell_ended}
 
     def install(self) -> None:
+        before = self._pointed.session if self._pointed else None
         session = api.record_everything()
         api.listeners.append(self._session_changed)
         self._session_changed()
@@ -46,9 +50,16 @@ class _Extension:
         self._shell.register_magics(DashMagic(self._shell, _outputs))
         self._tensor_outputs.install()
         atexit.register(self._remove_pointer)
+        self._shell.observe(self._told_to_end, "exit_now")
         if (feeds := sys.modules.get("dash_ext.jupyter.feeds")) is not None:
             feeds.pusher.start()
         print(f"dash_ext is recording to {_short(session.path.parent)}/; %dash shows it.")
+        with self._faults.guard("looking for a crash"):
+            origin = api.recorder_of(session).identity.origin
+            if line := last_crash.mention(session.path, origin, before):
+                print(line)
+            if self._pointer is not None:
+                rendezvous.sweep(self._pointer.parent)
 
     def remove(self) -> None:
         for event, hook in self._hooks.items():
@@ -59,6 +70,7 @@ class _Extension:
         self._shell.magics_manager.registry.pop(DashMagic.__name__, None)
         self._tensor_outputs.remove()
         atexit.unregister(self._remove_pointer)
+        self._shell.unobserve(self._told_to_end, "exit_now")
         if (session := api.latest()) is not None:
             session.close()
         self._refresh_outputs()
@@ -66,6 +78,12 @@ class _Extension:
             feeds.pusher.stop()
         self._remove_pointer()
         api.finish()
+
+    def _told_to_end(self, change: Any) -> None:
+        """On the control thread. A cell that outlasts the interrupt is ended by a signal next."""
+        if change["new"] and (recorder := api.open_recorder()) is not None:
+            with contextlib.suppress(OSError):
+                liveness.dismiss(recorder.writer.files.worker.folder)
 
     def _remove_pointer(self) -> None:
         if self._pointer is not None:
@@ -81,10 +99,18 @@ class _Extension:
             recorder.begin_cell(*self._cell)
         if self._pointer is not None:
             with self._faults.guard("telling the server of the session"):
-                pointer = rendezvous.Pointer(recorder.path, process_id(os.getpid()))
-                rendezvous.write_pointer(self._pointer, pointer)
+                self._point_to(self._pointer, recorder.path)
         # The new session may be one that has to be shown another way.
         self._refresh_outputs()
+
+    def _point_to(self, file: Path, session: Path) -> None:
+        last, pid = self._pointed, os.getpid()
+        earlier = None if last is None else last.earlier
+        # A session that went unused has been removed, and must not displace one that was killed.
+        if last is not None and last.session != session and last.session.exists():
+            earlier = last.session
+        self._pointed = rendezvous.Pointer(session, process_id(pid), pid, earlier)
+        rendezvous.write_pointer(file, self._pointed)
 
     def _refresh_outputs(self) -> None:
         with self._faults.guard("refreshing outputs"):
@@ -96,6 +122,8 @@ class _Extension:
         self._told = api.open_recorder()
         if self._told is not None:
             self._told.begin_cell(*self._cell)
+            # On disk before the cell runs, since its first line may be what kills the kernel.
+            self._told.writer.catch_up()
 
     def _cell_ended(self, result: Any) -> None:
         cell, self._cell = self._cell, None
@@ -106,6 +134,9 @@ class _Extension:
             # An interrupt can reach the kernel before there is a result.
             error = result and (result.error_before_exec or result.error_in_exec)
             recorder.end_cell(*cell, error)
+            if error:
+                # It may be a finding, in a cell that recorded nothing else.
+                _outputs.outdate()
         self._refresh_outputs()
 
 

@@ -1,5 +1,6 @@
 """The recordings that a server may show. Every method reads files, so none runs on its loop."""
 
+import contextlib
 import threading
 import time
 from collections import OrderedDict, deque
@@ -9,6 +10,7 @@ from dash_ext.analysis.board import Board
 from dash_ext.analysis.frames import Part
 from dash_ext.jupyter import rendezvous
 from dash_ext.jupyter.rendezvous import Served
+from dash_ext.records.errors import FormatError
 from dash_ext.store import catalog, layout
 
 # A board holds a few megabytes. So many are kept, so that polling reads only new rows.
@@ -26,6 +28,8 @@ class Library:
         self._lock = threading.Lock()
         self._roots: set[Path] = set()
         self._searched = -float("inf")
+        # For each session of a running kernel that has ended: its last heartbeat, and its alerts.
+        self._ended: dict[Path, tuple[object, Part]] = {}
 
     def locate(self, name: str | Path) -> Path:
         path = self._served.resolve(name)
@@ -64,6 +68,35 @@ class Library:
         if path is None or not path.exists():
             return None
         return vars(catalog.open_archive(path).info()) | {"path": self._served.name(path)}
+
+    def alerts(self, kernels: list[str]) -> list[Part]:
+        """The serious findings of these kernels' sessions, and of the session before each."""
+        pointers = filter(None, map(self._pointer, kernels))
+        paths = dict.fromkeys(path for p in pointers for path in (p.earlier, p.session) if path)
+        self._ended = {path: kept for path, kept in self._ended.copy().items() if path in paths}
+        found = []
+        for path in paths:
+            # One that is gone, unreadable or not served must not silence the others.
+            with contextlib.suppress(OSError, FormatError):
+                found.append(self._alerts_of(path))
+        return [session for session in found if session["findings"]]
+
+    def _alerts_of(self, path: Path) -> Part:
+        info = catalog.open_archive(self.locate(path)).info()
+        state = (info.status, info.updated)
+        if (kept := self._ended.get(path)) and kept[0] == state:
+            return kept[1]
+        name, board = self.board(str(path))
+        serious = [{"rule": f.rule, "verdict": f.verdict} for f in board.findings() if f.serious]
+        alerts = {
+            "path": name,
+            "session_id": info.session_id,
+            "name": info.name,
+            "findings": serious,
+        }
+        if info.status != "running":
+            self._ended[path] = state, alerts
+        return alerts
 
     def sessions(self, kernel: str, notebook: str) -> Part:
         """All sessions, the newest first, and which of them is this notebook's."""

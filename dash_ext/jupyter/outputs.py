@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from IPython.display import DisplayHandle
+from IPython.display import DisplayHandle, display
 
 from dash_ext import api
-from dash_ext.analysis import still
+from dash_ext.analysis import still, still_findings
 from dash_ext.analysis.board import Board
 from dash_ext.analysis.frames import MIME_TYPE
 from dash_ext.jupyter import client
@@ -19,7 +19,8 @@ _MAX_FOLLOWING = 8
 
 
 def still_bundle(board: Board, sections: tuple[str, ...] = still.SECTIONS) -> dict[str, Any]:
-    return {"text/plain": still.text(board, sections), "text/html": still.html(board, sections)}
+    text, html = still.text_and_html(board, sections)
+    return {"text/plain": text, "text/html": html}
 
 
 def widget_bundle(model_id: str) -> dict[str, Any]:
@@ -80,6 +81,13 @@ class Outputs:
         # A terminal cannot change what it has printed.
         if path is None and client.connection() is not None:
             self._following = [*self._following, output][-_MAX_FOLLOWING:]
+
+    def show_findings(self) -> None:
+        findings = self._current_board().part("findings")["findings"]
+        display(still_findings.bundle(findings), raw=True)
+
+    def outdate(self) -> None:
+        self._pictured = None
 
     def refresh(self) -> None:
         """Renew the pictures, unless only the clock and the memory readings have moved."""

@@ -4,18 +4,24 @@ The server tells its kernels which folders it serves through their environment. 
 pointer to its current session beside its connection file, where it outlives a crash.
 """
 
+import contextlib
 import json
 import os
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from dash_ext.store import layout
+from dash_ext.store.liveness import RUNNING, read_heartbeat
 from dash_ext.store.notes import read_note, write_note
 
 SERVED_VARIABLE = "DASH_EXT_SERVED"
 _POINTER = re.compile(r"dash_ext-([\w-]+)\.json")
+# A pointer is kept this long at least, and while its kernel has a connection file. A server that
+# crashes leaves those behind as well, so they count only for a while.
+_GRACE_SECONDS, _CONNECTION_SECONDS = 600, 7 * 86_400
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,9 @@ class Pointer:
     session: Path
     # A restarted kernel keeps its id, so outputs tell their own process by this.
     process: str
+    pid: int | None = None
+    # The session before, which may have gone wrong just as it gave way to this one.
+    earlier: Path | None = None
 
 
 def pointer_file(folder: Path, kernel_id: str) -> Path | None:
@@ -62,14 +71,38 @@ def pointer_file(folder: Path, kernel_id: str) -> Path | None:
 
 
 def write_pointer(file: Path, pointer: Pointer) -> None:
-    write_note(file, {"session": str(pointer.session), "process": pointer.process})
+    paths = {"session": str(pointer.session), "earlier": pointer.earlier and str(pointer.earlier)}
+    write_note(file, vars(pointer) | paths)
 
 
 def read_pointer(file: Path | None) -> Pointer | None:
     note = read_note(file) if file else None
-    return Pointer(Path(note["session"]), note["process"]) if note else None
+    if not note:
+        return None
+    earlier = Path(note["earlier"]) if note.get("earlier") else None
+    return Pointer(Path(note["session"]), note["process"], note.get("pid"), earlier)
 
 
 def all_pointers(folder: Path) -> Iterator[Pointer]:
     files = (Path(e.path) for e in layout.entries(folder) if _POINTER.fullmatch(e.name))
     return filter(None, map(read_pointer, files))
+
+
+def sweep(folder: Path) -> None:
+    """Remove the pointers of kernels that died and are gone. Any other removes its own."""
+    for entry in layout.entries(folder):
+        if match := _POINTER.fullmatch(entry.name):
+            with contextlib.suppress(OSError):
+                names = (f"kernel-{match[1]}.json", f"{match[1]}.json")
+                connected = any((folder / name).exists() for name in names)
+                kept = _CONNECTION_SECONDS if connected else _GRACE_SECONDS
+                file = Path(entry.path)
+                if time.time() - entry.stat().st_mtime > kept and not _is_recording(file):
+                    file.unlink()
+
+
+def _is_recording(file: Path) -> bool:
+    pointer = read_pointer(file)
+    workers = layout.workers(pointer.session) if pointer else []
+    heartbeats = filter(None, (read_heartbeat(worker.folder) for worker in workers))
+    return any(heartbeat.status == RUNNING for heartbeat in heartbeats)

@@ -1,4 +1,4 @@
-"""The Jupyter Server extension. It only reads files, so it needs no kernel."""
+"""The Jupyter Server extension. It answers from files, so it needs no kernel."""
 
 import asyncio
 import json
@@ -13,10 +13,12 @@ from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import APIHandler
 from jupyter_server.extension.application import ExtensionApp
 from tornado import web
+from tornado.ioloop import PeriodicCallback
 
 from dash_ext.analysis import assets
 from dash_ext.analysis.board import PARTS
 from dash_ext.analysis.frames import pack
+from dash_ext.jupyter.kernel_watch import LOOK_SECONDS, KernelWatch
 from dash_ext.jupyter.library import Library
 from dash_ext.jupyter.rendezvous import Served
 from dash_ext.records.errors import FormatError
@@ -64,6 +66,15 @@ class _Kernel(_Handler):
     async def get(self) -> None:
         session = await self.read(lambda: self.library.kernel_session(self.argument("kernel")))
         await self.finish(json.dumps({"session": session}))
+
+
+class _Alerts(_Handler):
+    @web.authenticated
+    @authorized
+    async def get(self) -> None:
+        kernels = self.get_query_arguments("kernel")
+        sessions = await self.read(lambda: self.library.alerts(kernels))
+        await self.finish(json.dumps({"sessions": sessions}))
 
 
 class _Frame(_Handler):
@@ -128,8 +139,18 @@ class DashExt(ExtensionApp):
             tuple(Path(folder).expanduser().resolve() for folder in folders),
         )
         served.announce()
-        library = Library(served, Path(self.serverapp.runtime_dir))
-        routes = {"sessions": _Sessions, "kernel": _Kernel, "frame": _Frame, "export": _Export}
+        connections = Path(self.serverapp.runtime_dir)
+        library = Library(served, connections)
+        # Never stopped: the server shuts its kernels down after it has stopped its extensions.
+        watch = KernelWatch(self.serverapp.kernel_manager, served, connections)
+        PeriodicCallback(watch.look, LOOK_SECONDS * 1000).start()
+        routes = {
+            "sessions": _Sessions,
+            "kernel": _Kernel,
+            "alerts": _Alerts,
+            "frame": _Frame,
+            "export": _Export,
+        }
         self.handlers += [
             (f"/dash_ext/api/{route}", handler, {"library": library})
             for route, handler in routes.items()

@@ -19,6 +19,9 @@ BEAT_SECONDS = 1.0
 # Leaves room for a network file system's caches and for clocks that differ a little.
 _STALE_SECONDS = 15.0
 _FILE = "heartbeat.json"
+_DISMISSAL_FILE = "dismissed.json"
+# A process that lived on for longer than this after it was told to end died of something else.
+_DISMISSAL_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,19 @@ def read_heartbeat(folder: Path) -> Heartbeat | None:
     # The worker may have closed and gone between our two looks.
     if status == "killed" and (latest := _read(folder)) and latest.status != RUNNING:
         return latest
+    if status == "killed" and _was_dismissed(heartbeat, folder):
+        status = "interrupted"
     return dataclasses.replace(heartbeat, status=status)
+
+
+def dismiss(folder: Path) -> None:
+    """Note that the worker was told to end, so that being ended by force is no crash."""
+    write_note(folder / _DISMISSAL_FILE, {"time": now()})
+
+
+def _was_dismissed(heartbeat: Heartbeat, folder: Path) -> bool:
+    told = (read_note(folder / _DISMISSAL_FILE) or {}).get("time")
+    return isinstance(told, int) and heartbeat.time - told < _DISMISSAL_SECONDS * 1e6
 
 
 def _read(folder: Path) -> Heartbeat | None:

@@ -7,7 +7,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from dash_ext.records import tables
-from dash_ext.store import layout, metadata
+from dash_ext.store import layout, liveness, metadata
 from dash_ext.store.archive import SessionInfo
 from dash_ext.store.layout import COMPACTED, LIVE, Worker
 from dash_ext.store.liveness import RUNNING, Heartbeat, read_heartbeat
@@ -20,6 +20,14 @@ _STATUS_ORDER = (RUNNING, "killed", "failed", "interrupted", "unknown", "finishe
 
 def is_session(path: Path) -> bool:
     return bool(layout.workers(path)) and (path / layout.IDENTITY_FILE).exists()
+
+
+def dismiss(path: Path, pid: int | None) -> None:
+    """Note that this process was told to end, if it is still recording to the session."""
+    for worker in layout.workers(path):
+        heartbeat = read_heartbeat(worker.folder)
+        if heartbeat and heartbeat.status == RUNNING and heartbeat.pid == pid:
+            liveness.dismiss(worker.folder)
 
 
 class SessionFolder:

@@ -1,8 +1,185 @@
-from collections.abc import Iterator
+"""The process ended without closing its session: where it was, and whether memory ran out.
 
-from dash_ext.analysis.findings.finding import Finding
-from dash_ext.analysis.findings.run import Run
+Only readings count as evidence. The cgroup's `oom_kill` counter rises after the last row is
+written, and for any process in the group, so no later look at it could tie it to this death.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dash_ext.analysis.findings.finding import Finding, Link
+from dash_ext.analysis.findings.run import Event, Run
+from dash_ext.records.columns import Array
+from dash_ext.records.units import format_bytes
+
+RULE = "killed"
+
+# The last reading is at the limit from this share of it.
+_FULL = 0.95
+# Or it races towards it: it is past this share, and at its pace over the last `_PACE_SECONDS` the
+# rest would go within `_UNSEEN_SECONDS`, which is about what a death leaves unrecorded.
+_RACING_FROM, _PACE_SECONDS, _UNSEEN_SECONDS = 0.5, 1.0, 1.0
+# A reading from longer before the last heartbeat says nothing of the end.
+_FRESH_SECONDS = 10.0
+_SHOWN_SECONDS, _SHOWN_READINGS = 5.0, 4
+
+_SAVE_MEMORY = (
+    "Use a smaller batch or fewer data loader workers, load the data in pieces, or raise the "
+    "limit. If memory grew step by step, `%dash memory` shows what holds it."
+)
+_FIND_CAUSE = (
+    "A signal, a crash in native code, or one allocation too sudden for the readings can each do "
+    "this. Look in the log of the Jupyter server or the job, and in `dmesg` for the system's "
+    "out-of-memory killer. `faulthandler.enable(file)` records where native code crashes."
+)
+
+
+@dataclass(frozen=True)
+class _Memory:
+    whose: str
+    times: Array
+    values: Array
+    limit: float | None
+
+    @property
+    def is_full(self) -> bool:
+        return self.limit is not None and self.values[-1] >= _FULL * self.limit
+
+    @property
+    def pace(self) -> float:
+        """Bytes a second, at the end."""
+        earlier = np.flatnonzero(self.times <= self.times[-1] - _PACE_SECONDS)
+        start = earlier[-1] if len(earlier) else 0
+        seconds = self.times[-1] - self.times[start]
+        return float((self.values[-1] - self.values[start]) / seconds) if seconds > 0 else 0.0
+
+    @property
+    def is_racing(self) -> bool:
+        if self.limit is None or self.values[-1] < _RACING_FROM * self.limit:
+            return False
+        # One jump that has since levelled off is a finished allocation.
+        rising = len(self.values) > 1 and self.values[-1] - self.values[-2] >= (
+            0.25 * self.pace * (self.times[-1] - self.times[-2])
+        )
+        return bool(rising and self.values[-1] + self.pace * _UNSEEN_SECONDS >= self.limit)
+
+    @property
+    def level(self) -> str:
+        used = format_bytes(self.values[-1])
+        return used if self.limit is None else f"{used} of {format_bytes(self.limit)}"
+
+    def course(self) -> str:
+        recent = np.flatnonzero(self.times >= self.times[-1] - _SHOWN_SECONDS)
+        picks = np.linspace(len(recent) - 1, 0, min(len(recent), _SHOWN_READINGS))[::-1]
+        earlier = [f"{format_bytes(value)} → " for value in self.values[recent[picks.astype(int)]]]
+        seconds = self.times[-1] - self.times[recent[0]]
+        when = f"over the last {seconds:.1f} s" if seconds > 0 else "at the last reading"
+        share = (
+            "; the limit is unknown"
+            if self.limit is None
+            else f" ({self.values[-1] / self.limit:.0%})"
+        )
+        return f"{self.whose} memory {when}: {''.join(earlier[:-1])}{self.level}{share}."
 
 
 def find(run: Run) -> Iterator[Finding]:
-    yield from ()
+    if run.info.status != "killed":
+        return
+    worker, attempt = _victim(run)
+    cell, was_running = _last_cell(run, worker, attempt)
+    step = _last_step(run, worker, attempt)
+    memories = list(_memories(run, worker, attempt))
+    spent = next((one for one in memories if one.is_full or one.is_racing), None)
+
+    count = cell and cell.details.get("execution_count")
+    cell_name = "a cell" if count is None else f"cell [{count}]"
+    where = f" {'in' if was_running else 'while idle after'} {cell_name}" if cell else ""
+    where += "" if step is None else f"{',' * bool(cell)} at step {step:,}"
+    who = "The kernel" if cell else "The process" if worker == "0" else f"Worker {worker}"
+
+    facts = ["It ended without closing its session."]
+    if cell:
+        named = f"{cell_name}, with the id `{cell.name}`," if cell.name else cell_name
+        facts.append(f"The last to run was {named} which had {'not ' * was_running}finished.")
+    facts.append("No step was recorded." if step is None else f"The last step was {step:,}.")
+    # The job's own, then whichever of the container's and the machine's was the tighter.
+    shared = spent or max(
+        memories[1:], key=lambda m: m.values[-1] / (m.limit or math.inf), default=None
+    )
+    facts += [one.course() for one in memories if one is memories[0] or one is shared]
+    if spent is None:
+        verdict = f"{who} died{where}"
+        facts.append(
+            "These readings do not show that memory ran out."
+            if memories
+            else "There are no readings of its last seconds of memory."
+        )
+    else:
+        verdict = f"{who} ran out of memory{where} ({spent.level})"
+        if not spent.is_full:
+            pace = format_bytes(spent.pace)
+            facts.append(f"Rising by {pace} a second, it was within a second of the limit.")
+
+    cell_id = (cell and cell.name) or None
+    yield Finding(
+        RULE,
+        step,
+        cell_id or (cell_name if cell else f"worker {worker}"),
+        verdict,
+        " ".join(facts),
+        _FIND_CAUSE if spent is None else _SAVE_MEMORY,
+        serious=True,
+        _link=Link(cell=cell_id, device="cpu" if memories else None),
+    )
+
+
+def _victim(run: Run) -> tuple[str, int]:
+    """Of the workers whose latest attempt never closed, the first."""
+    latest = {event.worker: event for event in run.events("status")}
+    unclosed = (event for event in latest.values() if event.name == "running")
+    return next(((event.worker, event.attempt) for event in unclosed), ("0", 0))
+
+
+def _last_cell(run: Run, worker: str, attempt: int) -> tuple[Event | None, bool]:
+    """The last cell that began, and whether it was still running."""
+    starts, ends = (
+        [event for event in run.events(kind) if (event.worker, event.attempt) == (worker, attempt)]
+        for kind in ("cell_start", "cell_end")
+    )
+    if not starts:
+        return None, False
+    began, ended = (
+        [(event.name, event.details.get("execution_count")) for event in events[-1:]]
+        for events in (starts, ends)
+    )
+    return starts[-1], began != ended
+
+
+def _last_step(run: Run, worker: str, attempt: int) -> int | None:
+    # The heartbeat's step may be a second old. After a resume, the last metric may be an abandoned
+    # attempt's.
+    logged = None if attempt else run.last_moments.step(worker)
+    return max((step for step in (run.info.step, logged) if step is not None), default=None)
+
+
+def _memories(run: Run, worker: str, attempt: int) -> Iterator[_Memory]:
+    """Only the host's. A GPU that is full raises an error, and kills nothing."""
+    container, machine = (_limit(run, worker, name) for name in ("memory.limit", "memory.total"))
+    for whose, name, limit in (
+        ("Its", "memory.job", min(filter(None, (container, machine)), default=None)),
+        ("The container's", "memory.container", container),
+        ("The machine's", "memory.used", machine),
+    ):
+        times, values = run.last_moments.host_reading(worker, attempt, name)
+        if len(times) and times[-1] >= (run.info.updated or 0) / 1e6 - _FRESH_SECONDS:
+            yield _Memory(whose, times, values, limit)
+
+
+def _limit(run: Run, worker: str, name: str) -> float | None:
+    for series in run.readings(name):
+        if (series["worker"], series["device"]) == (worker, "cpu") and series["value"][-1] > 0:
+            return float(series["value"][-1])
+    return None

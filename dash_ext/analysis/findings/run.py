@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from dash_ext.analysis.curves import Curves
+from dash_ext.analysis.findings.last_moments import LastMoments
 from dash_ext.analysis.findings.passes import Passes
 from dash_ext.analysis.findings.trends import Trends
 from dash_ext.analysis.frames import Part
@@ -35,11 +36,13 @@ class Run:
         self.reports = reports
         self.trends = Trends()
         self.passes = Passes()
+        self.last_moments = LastMoments()
         self._resources = resources
         self._events: dict[str, tuple[list[Event], deque[Event]]] = {}
 
     def add_metrics(self, batch: pa.RecordBatch) -> None:
         self.trends.add(batch)
+        self.last_moments.add_metrics(batch)
 
     def add_layers(self, batch: pa.RecordBatch) -> None:
         self.passes.add(batch)

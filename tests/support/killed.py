@@ -1,0 +1,41 @@
+"""Sessions as a dead process leaves them."""
+
+import json
+
+from dash_ext.capture.readings import readings_batch
+from dash_ext.records import columns, tables
+from dash_ext.records.reports import Reading
+from dash_ext.store import layout, liveness
+from dash_ext.store.notes import read_note, write_note
+from dash_ext.store.worker_files import WorkerFiles
+
+GIB = 1 << 30
+
+
+def killed_session(root, used=(1, 1, 1), *, name="run", origin=None, cells=(), silence=0, **limits):
+    """`used` is the job's GiB, every 0.3 s up to `silence` seconds before the last heartbeat."""
+    identity = layout.new_identity(name, origin)
+    path = root / identity.session_id
+    layout.create_session(path, identity)
+    files = WorkerFiles(identity, layout.claim_worker(path, "0"))
+    # Long enough ago for a process that started at another time to be another process.
+    end = liveness.now() - 100_000_000
+    events = [("status", "running", {})]
+    events += [(kind, cell, {"execution_count": count}) for kind, cell, count in cells]
+    rows = [{"kind": k, "name": n, "details": json.dumps(d), "time": end} for k, n, d in events]
+    files.append("events", columns.build_batch(rows, tables.STORED["events"]))
+
+    def read(name, size, seconds_before):
+        reading = Reading("cpu", f"memory.{name}", size * GIB, "bytes", "test", None)
+        files.append("resources", readings_batch([reading], end - int(seconds_before * 1e6), 7))
+
+    for kind, size in ({"total": 16} | limits).items():
+        read(kind, size, silence + 0.3 * len(used))
+    for n, size in enumerate(used, 1):
+        read("job", size, silence + 0.3 * (len(used) - n))
+    files.write()
+    files.beat("running", 7, [])
+    files.close()
+    heartbeat = files.worker.folder / "heartbeat.json"
+    write_note(heartbeat, read_note(heartbeat) | {"time": end, "process_started": 0})
+    return path
