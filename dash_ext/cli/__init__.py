@@ -12,9 +12,14 @@ from collections.abc import Sequence
 from dash_ext.records.version import __version__
 
 _COMMANDS = {
+    "list": "list the sessions in a folder",
+    "show": "say how a session went: status, findings, metrics, model and environment",
+    "export": "write a session as one Arrow file, one HTML page or a folder of tables",
     "run": "run a Python script and record its training",
     "doctor": "say what works on this machine, and how to mend what does not",
 }
+# A submodule called `list` would hide the built-in in this file.
+_MODULES = {"list": "listing"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,8 +35,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         # Only the chosen one is imported: `doctor` brings in Jupyter, and a script should not.
         if name == chosen:
-            module = importlib.import_module(f"{__name__}.{name}")
+            module = importlib.import_module(f"{__name__}.{_MODULES.get(name, name)}")
             module.declare(command)
             command.set_defaults(execute=module.execute, parser=command)
-    options = parser.parse_args(words)
+    if words[:1] == ["export"]:
+        # Otherwise an option between SESSION and PATH has the first taken for the second.
+        options = commands.choices["export"].parse_intermixed_args(words[1:])
+    else:
+        options = parser.parse_args(words)
     return int(options.execute(options))

@@ -1,0 +1,70 @@
+"""How a session went."""
+
+import argparse
+
+from dash_ext.analysis import still, still_findings
+from dash_ext.analysis.board import Board
+from dash_ext.analysis.frames import Part
+from dash_ext.analysis.terminal import printable
+from dash_ext.cli import recordings
+from dash_ext.store.archive import Archive, SessionInfo
+
+SERIOUS_FINDING = 3
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    recordings.declare_session(parser)
+    recordings.declare_options(parser)
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help=f"exit with {SERIOUS_FINDING} if there is a serious finding",
+    )
+
+
+def execute(options: argparse.Namespace) -> int:
+    with recordings.refusing(options.parser):
+        archive = recordings.chosen(options)
+        parts = still.read(Board(archive))
+        if options.json:
+            recordings.print_json(_facts(parts, archive))
+        else:
+            print("\n".join(map(printable, _lines(parts, archive))))
+    serious = any(finding["serious"] for finding in parts["findings"]["findings"])
+    return SERIOUS_FINDING if options.check and serious else 0
+
+
+def _lines(parts: dict[str, Part], archive: Archive) -> list[str]:
+    findings = still_findings.lines(parts["findings"]["findings"], full=True)
+    sections = {
+        "Findings": findings or [still_findings.NONE],
+        "Metrics": still.section_lines(parts, "metrics", most=None),
+        "Model": still.section_lines(parts, "model") + still.section_lines(parts, "layers"),
+        "Memory": still.section_lines(parts, "memory"),
+        "Tensors": still.section_lines(parts, "tensors"),
+        "Config": [f"{name}: {value}" for name, value in parts["environment"]["config"]],
+        "Environment": still.section_lines(parts, "environment"),
+    }
+    lines = [still.title(parts["summary"]), str(archive.path), *still.notices(parts["summary"])]
+    for heading, content in sections.items():
+        lines += ["", heading, *(f"  {line}" for line in content)] if content else []
+    return lines
+
+
+def _facts(parts: dict[str, Part], archive: Archive) -> Part:
+    summary, environment = parts["summary"], parts["environment"]
+    info = SessionInfo(**SessionInfo.known_fields(summary))
+    return recordings.described(info, archive.path) | {
+        "exception": summary["exception"],
+        "warnings": summary["warnings"],
+        "findings": parts["findings"]["findings"],
+        "metrics": [
+            {name: one[name] for name in ("name", "worker", "count", "nonfinite")}
+            | {"step": int(one["step"][-1]), "value": float(one["value"][-1])}
+            for one in parts["metrics"]["series"]
+        ],
+        "models": summary["models"],
+        "config": dict(environment["config"]),
+        "software": environment["software"],
+        "hardware": environment["hardware"],
+    }
