@@ -1,10 +1,12 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 
 import { sessionColour } from '../charts/colours';
 import { formatDate, formatDuration } from '../format';
+import type { FindingLink } from '../sources/finding-parts';
 import type { Summary } from '../sources/parts';
 import { Environment } from './environment';
+import { type Destination, Findings } from './findings';
 import { Hardware } from './hardware';
 import { Layers } from './layers';
 import { type LayerFocus, LayerLink } from './layers/focus';
@@ -15,10 +17,17 @@ import { Overview } from './overview';
 import { Loading, Status } from './pieces';
 import { Tensors } from './tensors';
 import { useParts, useSource } from './use-parts';
+import { useReveal } from './use-reveal';
 
 const TABS = { Overview, Metrics, Layers, Memory, Model: Models, Tensors, Hardware, Environment };
 type Tab = keyof typeof TABS;
 const TAB_NAMES = Object.keys(TABS) as Tab[];
+
+/** The chart or device that a finding's link led to. */
+interface Target {
+  label: string;
+  metric?: string;
+}
 
 function Download({ download }: { download: () => Promise<void> }): JSX.Element {
   const [busy, setBusy] = useState(false);
@@ -100,31 +109,49 @@ export function Dashboard(): JSX.Element {
   const { error } = useSource();
   const [tab, setTab] = useState<Tab>('Overview');
   const [focus, setFocus] = useState<LayerFocus & { session?: string }>({});
+  const [followed, setFollowed] = useState<Target & { session?: string }>();
   const session = summary?.session_id;
+  const target = followed?.session === session ? followed : undefined;
+  const content = useRef<HTMLDivElement>(null);
+  useReveal(content, target);
   const link = {
     focus: focus.session === session ? focus : {},
     open(next: LayerFocus) {
       setFocus({ ...next, session });
-      setTab('Layers');
+      choose('Layers');
     },
   };
-  const View: () => JSX.Element = TABS[tab] as () => JSX.Element;
-  const ending =
-    summary?.status === 'killed'
-      ? 'The process ended without closing this session.'
-      : summary?.exception;
-  const notices = [error, ending, ...(summary?.warnings ?? [])].filter(Boolean);
+
+  function choose(next: Tab, to?: Target): void {
+    setTab(next);
+    setFollowed(to && { ...to, session });
+  }
+
+  function follow(destination: Destination, { metric, model, layer, role, device }: FindingLink) {
+    if (destination === 'metric' && metric !== null) choose('Metrics', { label: metric, metric });
+    else if (destination === 'device' && device !== null) choose('Memory', { label: device });
+    else
+      link.open({
+        model: model ?? summary?.models.at(0)?.name,
+        layer: layer ?? undefined,
+        role: role ?? undefined,
+      });
+  }
+
+  const View = TABS[tab] as (props: { wanted?: Target }) => JSX.Element;
+  const notices = [error, summary?.exception, ...(summary?.warnings ?? [])].filter(Boolean);
   return (
     <LayerLink.Provider value={link}>
       {summary && <Header summary={summary} />}
+      {summary && <Findings key={session} summary={summary} onFollow={follow} />}
       {notices.map((notice) => (
         <p key={notice} class="dx-notice" role="alert">
           {notice}
         </p>
       ))}
-      {summary && <Tabs tab={tab} onChange={setTab} />}
-      <div class="dx-stack" role="tabpanel" aria-label={tab}>
-        {summary ? <View key={summary.session_id} /> : !error && <Loading />}
+      {summary && <Tabs tab={tab} onChange={choose} />}
+      <div class="dx-stack" role="tabpanel" aria-label={tab} ref={content}>
+        {summary ? <View key={session} wanted={target} /> : !error && <Loading />}
       </div>
     </LayerLink.Provider>
   );

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { useMemo, useState } from 'preact/hooks';
+import { useEffect, useMemo, useState } from 'preact/hooks';
 
 import { PALETTE, sessionColour } from '../charts/colours';
 import { LineChart } from '../charts/line-chart';
@@ -78,9 +78,12 @@ export function MetricChart({ name, series, summary, x = 'step', log }: ChartPro
   );
 }
 
-export function Metrics(): JSX.Element {
+export function Metrics({ wanted }: { wanted?: { metric?: string } }): JSX.Element {
   const { summary, metrics } = useParts('summary', 'metrics');
-  const [search, setSearch] = useState('');
+  const [search, setSearch] = useState(wanted?.metric ?? '');
+  useEffect(() => {
+    if (wanted?.metric !== undefined) setSearch(wanted.metric);
+  }, [wanted]);
   const [x, setX] = useState<'step' | 'time'>('step');
   const [log, setLog] = useState(false);
   const [limit, setLimit] = useState(PAGE);

@@ -5,6 +5,7 @@ import { TreemapAddress } from '../charts/treemap';
 import { useVisible } from '../charts/visibility';
 import type { Source } from '../sources/source';
 import { Dashboard } from './dashboard';
+import { type Cells, Host, type WantedFinding } from './host';
 import { Memory } from './memory';
 import { Models } from './model';
 import { Tensors } from './tensors';
@@ -19,10 +20,14 @@ export interface RootProps {
   view?: ViewName;
   /** Narrows the view to some devices, or to one tensor. */
   only?: string[];
+  cells?: Cells;
+  wanted?: WantedFinding;
 }
 
 /** What every host mounts. */
-export function Root({ source, treemapAddress, view = 'dashboard', only }: RootProps): JSX.Element {
+export function Root(props: RootProps): JSX.Element {
+  const { source, treemapAddress, view = 'dashboard', only, cells, wanted } = props;
+  const host = useMemo(() => ({ cells, wanted }), [cells, wanted]);
   const element = useRef<HTMLDivElement>(null);
   const visible = useVisible(element);
   const feed = useMemo(() => ({ source, visible }), [source, visible]);
@@ -33,7 +38,9 @@ export function Root({ source, treemapAddress, view = 'dashboard', only }: RootP
       <div class="dx-stack">
         <TreemapAddress.Provider value={treemapAddress}>
           <Feed.Provider value={feed}>
-            <View only={only} />
+            <Host.Provider value={host}>
+              <View only={only} />
+            </Host.Provider>
           </Feed.Provider>
         </TreemapAddress.Provider>
       </div>

@@ -9,7 +9,9 @@ import { h } from 'preact';
 import { embeddedSource } from '../../sources/embedded';
 import { ServerSource, type Target } from '../../sources/server';
 import type { Source } from '../../sources/source';
+import type { Cells } from '../../views/host';
 import { Root, type ViewName } from '../../views/root';
+import { openCells } from './cells';
 import { connect, type Connection } from './connection';
 import { PreactWidget } from './preact-widget';
 
@@ -34,6 +36,7 @@ class OutputRenderer extends Panel implements IRenderMime.IRenderer {
     private readonly connection: Connection,
     private readonly registry: IRenderMimeRegistry,
     private readonly notebooks: INotebookTracker | null,
+    private readonly cells?: Cells,
   ) {
     super();
     this.addClass('dx-output');
@@ -63,7 +66,8 @@ class OutputRenderer extends Panel implements IRenderMime.IRenderer {
       if (source && view !== 'widget') {
         const content = new PreactWidget();
         this.addWidget(content);
-        content.draw(h(Root, { source, view, treemapAddress: this.connection.treemapAddress }));
+        const { treemapAddress } = this.connection;
+        content.draw(h(Root, { source, view, treemapAddress, cells: this.cells }));
         return;
       }
       this.picture = this.registry.createRenderer('text/html');
@@ -99,7 +103,8 @@ export const outputPlugin: JupyterFrontEndPlugin<void> = {
   optional: [INotebookTracker],
   activate(app, registry: IRenderMimeRegistry, notebooks: INotebookTracker | null) {
     const connection = connect(app.serviceManager.serverSettings);
-    const createRenderer = () => new OutputRenderer(connection, registry, notebooks);
+    const cells = notebooks ? openCells(app, notebooks) : undefined;
+    const createRenderer = () => new OutputRenderer(connection, registry, notebooks, cells);
     // Safe in untrusted notebooks: an output is data, and all of it is shown as text.
     registry.addFactory({ safe: true, mimeTypes: [MIME_TYPE], createRenderer }, RANK);
   },

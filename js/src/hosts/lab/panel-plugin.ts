@@ -7,6 +7,8 @@ import { INotebookTracker, type NotebookPanel } from '@jupyterlab/notebook';
 import type { Message } from '@lumino/messaging';
 import { h } from 'preact';
 
+import type { WantedFinding } from '../../views/host';
+import { openCells } from './cells';
 import { connect } from './connection';
 import { dashIcon } from './icon';
 import { Panel } from './panel';
@@ -19,6 +21,7 @@ const COMM_TARGET = 'dash_ext.panel';
 
 class PanelWidget extends PreactWidget {
   chosen: string | null = null;
+  wanted?: WantedFinding & { path: string };
   onShown?: (shown: boolean) => void;
 
   protected override onActivateRequest(): void {
@@ -54,6 +57,7 @@ export const panelPlugin: JupyterFrontEndPlugin<void> = {
     launcher: ILauncher | null,
   ) {
     const connection = connect(app.serviceManager.serverSettings);
+    const cells = openCells(app, notebooks);
     const tracker = new WidgetTracker<PanelWidget>({ namespace: 'dash-ext' });
     // Notebook 7 has a page for each notebook, and restores no widgets by itself.
     const memory = `dash-ext:${location.pathname}`;
@@ -62,7 +66,14 @@ export const panelPlugin: JupyterFrontEndPlugin<void> = {
     function choose(panel: PanelWidget, chosen: string | null): void {
       panel.chosen = chosen;
       panel.draw(
-        h(Panel, { connection, notebooks, chosen, onChoose: (path) => choose(panel, path) }),
+        h(Panel, {
+          connection,
+          notebooks,
+          cells,
+          chosen,
+          wanted: panel.wanted,
+          onChoose: (path) => choose(panel, path),
+        }),
       );
       if (tracker.has(panel)) void tracker.save(panel);
       if (!lab) sessionStorage.setItem(memory, chosen ?? '');
@@ -93,10 +104,21 @@ export const panelPlugin: JupyterFrontEndPlugin<void> = {
       label: (args) => (args.isPalette ? 'Open Training Dashboard' : TITLE),
       caption: 'Open the training dashboard',
       icon: (args) => (args.isPalette ? undefined : dashIcon),
-      describedBy: { args: { type: 'object', properties: { path: { type: 'string' } } } },
+      describedBy: {
+        args: {
+          type: 'object',
+          properties: {
+            path: { type: 'string' },
+            session: { type: 'string' },
+            finding: { type: 'string' },
+          },
+        },
+      },
       execute(args) {
         if (!widget || widget.isDisposed) widget = create();
-        choose(widget, typeof args.path === 'string' && args.path ? args.path : null);
+        const { path, session, finding } = args as Partial<Record<string, string>>;
+        widget.wanted = path && session && finding ? { path, session, key: finding } : undefined;
+        choose(widget, typeof path === 'string' && path ? path : null);
         // When a cell opens it, the keyboard stays in the notebook.
         if (!(args.quietly && lab && widget.isVisible)) app.shell.activateById(widget.id);
       },

@@ -6,6 +6,7 @@ import { useVisible } from '../../charts/visibility';
 import type { ListedSession } from '../../sources/parts';
 import { poll } from '../../sources/polling';
 import { ServerSource } from '../../sources/server';
+import type { Cells, WantedFinding } from '../../views/host';
 import { Empty, Loading } from '../../views/pieces';
 import { Root } from '../../views/root';
 import { SessionList } from '../../views/sessions';
@@ -28,9 +29,13 @@ interface Props {
   /** The session that the user picked, or null to follow the active notebook. */
   chosen: string | null;
   onChoose: (path: string | null) => void;
+  cells: Cells;
+  /** A finding to show, and the path of its session. */
+  wanted?: WantedFinding & { path: string };
 }
 
-export function Panel({ connection, notebooks, chosen, onChoose }: Props): JSX.Element {
+export function Panel(props: Props): JSX.Element {
+  const { connection, notebooks, chosen, onChoose, cells, wanted } = props;
   const element = useRef<HTMLDivElement>(null);
   const visible = useVisible(element);
   const [active, setActive] = useState<ActiveNotebook>();
@@ -58,6 +63,13 @@ export function Panel({ connection, notebooks, chosen, onChoose }: Props): JSX.E
   // A session that was picked may have been deleted since.
   const picked = listing?.sessions.some(({ path }) => path === chosen) ? chosen : null;
   const shown = picked ?? listing?.current ?? newest ?? null;
+  // A finding in the notebook's own session must not stop the panel from following the notebook.
+  const settled = useRef<WantedFinding | undefined>(undefined);
+  useEffect(() => {
+    if (!wanted || !listing || settled.current === wanted) return;
+    settled.current = wanted;
+    if (wanted.path === listing.current) onChoose(null);
+  }, [wanted, listing, onChoose]);
   const source = useMemo(
     () => (shown === null ? null : new ServerSource(connection.ask, { path: shown })),
     [connection, shown],
@@ -76,7 +88,7 @@ export function Panel({ connection, notebooks, chosen, onChoose }: Props): JSX.E
         )}
         <div class="dx-panel-main">
           {source ? (
-            <Root source={source} treemapAddress={connection.treemapAddress} />
+            <Root {...{ source, cells, wanted }} treemapAddress={connection.treemapAddress} />
           ) : (
             <Nothing listing={listing} error={error} active={active} />
           )}

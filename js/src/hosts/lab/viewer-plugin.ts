@@ -8,10 +8,13 @@ import {
   DocumentWidget,
   TextModelFactory,
 } from '@jupyterlab/docregistry';
+import { INotebookTracker } from '@jupyterlab/notebook';
 import { h } from 'preact';
 
 import { ServerSource } from '../../sources/server';
+import type { Cells } from '../../views/host';
 import { Root } from '../../views/root';
+import { openCells } from './cells';
 import { connect, type Connection } from './connection';
 import { dashIcon } from './icon';
 import { PreactWidget } from './preact-widget';
@@ -37,7 +40,10 @@ class UnloadedModelFactory extends TextModelFactory {
 }
 
 class ViewerFactory extends ABCWidgetFactory<DocumentWidget> {
-  constructor(private readonly connection: Connection) {
+  constructor(
+    private readonly connection: Connection,
+    private readonly cells?: Cells,
+  ) {
     const fileTypes = [FILE_TYPE];
     super({
       name: FACTORY,
@@ -57,7 +63,11 @@ class ViewerFactory extends ABCWidgetFactory<DocumentWidget> {
     content.addClass('dx-viewer');
     const draw = () =>
       content.draw(
-        h(Root, { source: new ServerSource(ask, { path: context.localPath }), treemapAddress }),
+        h(Root, {
+          source: new ServerSource(ask, { path: context.localPath }),
+          treemapAddress,
+          cells: this.cells,
+        }),
       );
     context.pathChanged.connect(draw, content);
     draw();
@@ -72,9 +82,10 @@ export const viewerPlugin: JupyterFrontEndPlugin<void> = {
   id: 'dash-ext:viewer',
   description: 'Opens exported sessions.',
   autoStart: true,
-  optional: [ILayoutRestorer],
-  activate(app, restorer: ILayoutRestorer | null) {
-    const factory = new ViewerFactory(connect(app.serviceManager.serverSettings));
+  optional: [ILayoutRestorer, INotebookTracker],
+  activate(app, restorer: ILayoutRestorer | null, notebooks: INotebookTracker | null) {
+    const cells = notebooks ? openCells(app, notebooks) : undefined;
+    const factory = new ViewerFactory(connect(app.serviceManager.serverSettings), cells);
     app.docRegistry.addFileType({
       name: FILE_TYPE,
       displayName: 'Arrow file',

@@ -1,0 +1,37 @@
+/** What dash_ext/analysis/findings/finding.py sends. */
+
+import type { Role } from './layer-parts';
+
+export interface FindingLink {
+  metric: string | null;
+  model: string | null;
+  layer: string | null;
+  role: Role | null;
+  device: string | null;
+  cell: string | null;
+}
+
+/** In its texts, backticks mark names and code. Nothing else in them is markup. */
+export interface Finding {
+  rule: string;
+  step: number | null;
+  subject: string;
+  verdict: string;
+  evidence: string;
+  advice: string;
+  serious: boolean;
+  link: FindingLink;
+}
+
+/**
+ * A key for each finding that lasts while the run goes on. It leaves out the numbers and the
+ * subject, which a rule may name more exactly once it knows more.
+ */
+export function keyed<One extends { rule: string }>(findings: One[]): [string, One][] {
+  const counts = new Map<string, number>();
+  return findings.map((finding) => {
+    const before = counts.get(finding.rule) ?? 0;
+    counts.set(finding.rule, before + 1);
+    return [`${finding.rule} ${before}`, finding];
+  });
+}

@@ -1,0 +1,127 @@
+/** What went wrong, at the head of a dashboard. */
+
+import type { ComponentChildren, JSX } from 'preact';
+import { useContext, useEffect, useReducer, useState } from 'preact/hooks';
+
+import { formatInteger, plural } from '../format';
+import { type Finding, type FindingLink, keyed } from '../sources/finding-parts';
+import type { Summary } from '../sources/parts';
+import { Host } from './host';
+import { useParts } from './use-parts';
+
+// With more than these, a narrow panel would have no room left for its charts.
+const SHOWN = 2;
+
+export type Destination = 'metric' | 'layer' | 'device';
+type Follow = (destination: Destination, link: FindingLink) => void;
+
+/** A backtick without a partner stays as it is. */
+export function withCode(text: string): ComponentChildren[] {
+  return text.split(/`([^`]+)`/).map((piece, n) => (n % 2 ? <code key={n}>{piece}</code> : piece));
+}
+
+function useCell(origin: string | null, id: string | null): (() => void) | undefined {
+  const { cells } = useContext(Host);
+  const [, redraw] = useReducer((count: number) => count + 1, 0);
+  useEffect(() => (id ? cells?.subscribe(() => redraw(undefined)) : undefined), [cells, id]);
+  return id ? cells?.find(origin, id) : undefined;
+}
+
+interface RowProps {
+  finding: Finding;
+  origin: string | null;
+  open: boolean;
+  onToggle: () => void;
+  onFollow: Follow;
+}
+
+function Row({ finding, origin, open, onToggle, onFollow }: RowProps): JSX.Element {
+  const { rule, step, link, serious } = finding;
+  const showCell = useCell(origin, link.cell);
+  const links: [label: string, title: string, go: () => void][] = [];
+  if (showCell) links.push(['Cell', 'Select the cell in its notebook', showCell]);
+  if (link.layer !== null || link.model !== null) {
+    const name = link.layer || link.model || 'the model';
+    links.push(['Layer', `Show ${name} in Layers`, () => onFollow('layer', link)]);
+  }
+  if (link.metric !== null) {
+    links.push(['Chart', `Show ${link.metric} in Metrics`, () => onFollow('metric', link)]);
+  }
+  if (link.device !== null) {
+    links.push(['Memory', `Show ${link.device} in Memory`, () => onFollow('device', link)]);
+  }
+  return (
+    <li class="dx-finding" data-rule={rule} data-serious={serious}>
+      <div class="dx-finding-line">
+        <button class="dx-branch dx-verdict" aria-expanded={open} onClick={onToggle}>
+          <i role="img" aria-label={serious ? 'Serious' : 'Warning'}>
+            !
+          </i>
+          <span>{withCode(finding.verdict)}</span>
+        </button>
+        <span class="dx-finding-links">
+          {links.map(([label, title, go]) => (
+            <button key={label} class="dx-link" title={title} onClick={go}>
+              {label}
+            </button>
+          ))}
+        </span>
+      </div>
+      {open && (
+        <div class="dx-finding-detail">
+          <p>{withCode(finding.evidence)}</p>
+          <p>
+            <b>Try: </b>
+            {withCode(finding.advice)}
+          </p>
+          <small class="dx-muted">
+            {rule}
+            {step !== null && ` at step ${formatInteger(step)}`}
+          </small>
+        </div>
+      )}
+    </li>
+  );
+}
+
+export function Findings({
+  summary,
+  onFollow,
+}: {
+  summary: Summary;
+  onFollow: Follow;
+}): JSX.Element | null {
+  const { findings } = useParts('findings');
+  const { wanted } = useContext(Host);
+  const [open, setOpen] = useState<string>();
+  const [all, setAll] = useState(false);
+  useEffect(() => {
+    if (wanted?.session === summary.session_id) setOpen(wanted.key);
+  }, [wanted, summary.session_id]);
+
+  const found = keyed(findings?.findings ?? []);
+  if (found.length === 0) return null;
+  const shown = found.filter(([key], n) => all || n < SHOWN || key === open);
+  const hidden = found.length - shown.length;
+  return (
+    <section class="dx-findings" aria-label="Findings">
+      <ul>
+        {shown.map(([key, finding]) => (
+          <Row
+            key={key}
+            finding={finding}
+            origin={summary.origin}
+            open={key === open}
+            onToggle={() => setOpen(key === open ? undefined : key)}
+            onFollow={onFollow}
+          />
+        ))}
+      </ul>
+      {(hidden > 0 || (all && found.length > SHOWN)) && (
+        <button class="dx-link" aria-expanded={all} onClick={() => setAll(!all)}>
+          {all ? 'Show fewer' : plural(hidden, 'more finding')}
+        </button>
+      )}
+    </section>
+  );
+}
