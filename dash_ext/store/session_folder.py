@@ -1,16 +1,19 @@
 """Reading a session's own folder, while it is written or afterwards."""
 
+import contextlib
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
 
-from dash_ext.records import tables
+from dash_ext.records import columns, tables
+from dash_ext.records.errors import FormatError
 from dash_ext.store import layout, liveness, metadata
 from dash_ext.store.archive import SessionInfo
 from dash_ext.store.layout import COMPACTED, LIVE, Worker
-from dash_ext.store.liveness import RUNNING, Heartbeat, read_heartbeat
+from dash_ext.store.liveness import RUNNING, read_heartbeat
 from dash_ext.store.notes import read_note
 from dash_ext.store.tail import Tail
 
@@ -30,6 +33,18 @@ def dismiss(path: Path, pid: int | None) -> None:
             liveness.dismiss(worker.folder)
 
 
+@functools.lru_cache(maxsize=4096)
+def _dying_step(worker: Worker, last_beat: int) -> int | None:
+    """A dead worker's rows go up to a second past its last heartbeat, which keys the cache."""
+    path = worker.segment("metrics", max(worker.segments("metrics"), default=0), LIVE)
+    if path.is_file() and not path.is_symlink():
+        with contextlib.suppress(OSError, FormatError), path.open("rb") as file:
+            batch = Tail(path.name, "metrics").last_block(file)
+            if batch is not None and "step" in batch.schema.names:
+                return int(columns.to_numpy(batch["step"]).max())
+    return None
+
+
 class SessionFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -44,17 +59,18 @@ class SessionFolder:
 
     def info(self) -> SessionInfo:
         latest = {worker.worker_id: worker for worker in layout.workers(self.path)}
-        beats: list[Heartbeat] = list(
-            filter(None, (read_heartbeat(w.folder) for w in latest.values()))
-        )
+        heard = {w: beat for w in latest.values() if (beat := read_heartbeat(w.folder))}
+        beats = list(heard.values())
         if not beats:
             return SessionInfo(**self._identity)
         statuses = {beat.status for beat in beats}
+        steps = [beat.step for beat in beats]
+        steps += [_dying_step(w, beat.time) for w, beat in heard.items() if beat.status == "killed"]
         return SessionInfo(
             **self._identity,
             status=next((status for status in _STATUS_ORDER if status in statuses), "unknown"),
             updated=max(beat.time for beat in beats),
-            step=max((beat.step for beat in beats if beat.step is not None), default=None),
+            step=max((step for step in steps if step is not None), default=None),
             memory=beats[0].memory,
         )
 

@@ -10,6 +10,8 @@ from dash_ext.store import metadata, seals
 
 # Small blocks are decoded together up to this many bytes, because each decode has a fixed cost.
 _DECODE_BYTES = 4 << 20
+# Holds the last block of all but the busiest writers.
+_END_BYTES = 256 << 10
 
 
 class Tail:
@@ -59,6 +61,16 @@ class Tail:
         self.loose_bytes = 0 if self.closed else max(0, size - self._offset)
         if run:
             yield self._batch(run)
+
+    def last_block(self, file: BinaryIO) -> pa.RecordBatch | None:
+        """The rows of the last intact block near the file's end, without decoding the others."""
+        opening = next(seals.scan(file), None)
+        if opening is None or opening.label != seals.OPEN:
+            return None
+        self.open(opening)
+        blocks = seals.scan(file, max(0, file.seek(0, 2) - _END_BYTES))
+        last = [block for block in blocks if block.label == self._table and block.rows][-1:]
+        return self._batch(last) if last else None
 
     def _batch(self, run: list[seals.Block]) -> pa.RecordBatch:
         assert self._opening is not None

@@ -12,7 +12,9 @@ from dash_ext.store.worker_files import WorkerFiles
 GIB = 1 << 30
 
 
-def killed_session(root, used=(1, 1, 1), *, name="run", origin=None, cells=(), silence=0, **limits):
+def killed_session(
+    root, used=(1, 1, 1), *, name="run", origin=None, cells=(), steps=(), silence=0, **limits
+):
     """`used` is the job's GiB, every 0.3 s up to `silence` seconds before the last heartbeat."""
     identity = layout.new_identity(name, origin)
     path = root / identity.session_id
@@ -24,6 +26,9 @@ def killed_session(root, used=(1, 1, 1), *, name="run", origin=None, cells=(), s
     events += [(kind, cell, {"execution_count": count}) for kind, cell, count in cells]
     rows = [{"kind": k, "name": n, "details": json.dumps(d), "time": end} for k, n, d in events]
     files.append("events", columns.build_batch(rows, tables.STORED["events"]))
+    for step in steps:
+        row = {"time": end, "step": step, "name": "x", "value": 1.0}
+        files.append("metrics", columns.build_batch([row], tables.STORED["metrics"]))
 
     def read(name, size, seconds_before):
         reading = Reading("cpu", f"memory.{name}", size * GIB, "bytes", "test", None)

@@ -9,6 +9,7 @@ from dash_ext.analysis import still
 from dash_ext.analysis.board import Board
 from dash_ext.jupyter import last_crash, rendezvous
 from dash_ext.jupyter.library import Library
+from dash_ext.records.errors import RecordingWarning
 from dash_ext.store import layout, liveness
 from dash_ext.store.catalog import open_archive
 from dash_ext.store.notes import write_note
@@ -47,9 +48,7 @@ def test_out_of_memory_is_said_only_with_evidence(tmp_path, used, options, ran_o
 def test_the_last_seconds_of_a_long_run_are_not_thinned(tmp_path):
     finding = finding_of(killed_session(tmp_path, [4] * 5000 + [6, 8, 10, 12]))
     assert finding.verdict == "The process ran out of memory at step 7 (12.0 GiB of 16.0 GiB)"
-    assert (
-        "last 4.8 s: 4.0 GiB → 4.0 GiB → 4.0 GiB → 12.0 GiB of 16.0 GiB (75%)" in finding.evidence
-    )
+    assert "last 4.8 s: 4.0 GiB → 12.0 GiB of 16.0 GiB (75%)" in finding.evidence
 
 
 @pytest.mark.parametrize(
@@ -64,6 +63,14 @@ def test_the_last_cell_is_named(tmp_path, cells, verdict):
     finding = finding_of(killed_session(tmp_path, cells=cells))
     assert (finding.subject, finding.verdict) == ("b", verdict)
     assert "`b`" in finding.evidence
+
+
+def test_the_last_step_is_that_of_the_rows_even_before_a_torn_one(tmp_path):
+    path = killed_session(tmp_path, steps=range(1000))
+    with layout.workers(path)[0].segment("metrics", 0, layout.LIVE).open("ab") as file:
+        file.write(b"torn")
+    with pytest.warns(RecordingWarning, match="cut short"):
+        assert finding_of(path).step == dash_ext.sessions(tmp_path)["step"][0].as_py() == 999
 
 
 def test_it_survives_export_but_a_copied_folder_is_no_evidence(tmp_path):

@@ -7,6 +7,7 @@ written, and for any process in the group, so no later look at it could tie it t
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -74,15 +75,16 @@ class _Memory:
     def course(self) -> str:
         recent = np.flatnonzero(self.times >= self.times[-1] - _SHOWN_SECONDS)
         picks = np.linspace(len(recent) - 1, 0, min(len(recent), _SHOWN_READINGS))[::-1]
-        earlier = [f"{format_bytes(value)} → " for value in self.values[recent[picks.astype(int)]]]
+        sizes = [
+            size for size, _ in groupby(map(format_bytes, self.values[recent[picks.astype(int)]]))
+        ]
         seconds = self.times[-1] - self.times[recent[0]]
-        when = f"over the last {seconds:.1f} s" if seconds > 0 else "at the last reading"
-        share = (
-            "; the limit is unknown"
-            if self.limit is None
-            else f" ({self.values[-1] / self.limit:.0%})"
-        )
-        return f"{self.whose} memory {when}: {''.join(earlier[:-1])}{self.level}{share}."
+        when = f"over the last {seconds:.1f} s" if seconds >= 0.05 else "at the last reading"
+        course = f"{self.whose} memory {when}: {' → '.join([*sizes[:-1], self.level])}"
+        if self.limit is None:
+            return f"{course}; the limit is unknown."
+        share = self.values[-1] / self.limit
+        return f"{course} ({'under 1%' if share < 0.01 else f'{share:.0%}'})."
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -90,7 +92,7 @@ def find(run: Run) -> Iterator[Finding]:
         return
     worker, attempt = _victim(run)
     cell, was_running = _last_cell(run, worker, attempt)
-    step = _last_step(run, worker, attempt)
+    step = run.info.step
     memories = list(_memories(run, worker, attempt))
     spent = next((one for one in memories if one.is_full or one.is_racing), None)
 
@@ -156,13 +158,6 @@ def _last_cell(run: Run, worker: str, attempt: int) -> tuple[Event | None, bool]
         for events in (starts, ends)
     )
     return starts[-1], began != ended
-
-
-def _last_step(run: Run, worker: str, attempt: int) -> int | None:
-    # The heartbeat's step may be a second old. After a resume, the last metric may be an abandoned
-    # attempt's.
-    logged = None if attempt else run.last_moments.step(worker)
-    return max((step for step in (run.info.step, logged) if step is not None), default=None)
 
 
 def _memories(run: Run, worker: str, attempt: int) -> Iterator[_Memory]:

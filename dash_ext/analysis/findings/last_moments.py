@@ -18,10 +18,6 @@ class LastMoments:
     def __init__(self) -> None:
         self._readings: dict[str, deque[pa.RecordBatch]] = {}
         self._rows: dict[str, int] = {}
-        self._metrics: dict[str, pa.RecordBatch] = {}
-
-    def add_metrics(self, batch: pa.RecordBatch) -> None:
-        self._metrics[batch["worker_id"][0].as_py()] = batch
 
     def add_resources(self, batch: pa.RecordBatch) -> None:
         worker = batch["worker_id"][0].as_py()
@@ -31,11 +27,6 @@ class LastMoments:
         while rows - len(kept[0]) >= _KEPT_ROWS:
             rows -= len(kept.popleft())
         self._rows[worker] = rows
-
-    def step(self, worker: str) -> int | None:
-        """That of the worker's last metric."""
-        batch = self._metrics.get(worker)
-        return None if batch is None else batch["step"][-1].as_py()
 
     def host_reading(self, worker: str, attempt: int, name: str) -> tuple[Array, Array]:
         """The seconds since 1970, and the values, where they are known."""

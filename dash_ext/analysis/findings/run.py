@@ -42,7 +42,6 @@ class Run:
 
     def add_metrics(self, batch: pa.RecordBatch) -> None:
         self.trends.add(batch)
-        self.last_moments.add_metrics(batch)
 
     def add_layers(self, batch: pa.RecordBatch) -> None:
         self.passes.add(batch)
