@@ -4,6 +4,7 @@ Variables and attributes have names; all that is inside a container counts for t
 Tensors claim before graphs do, so a graph is not charged the weights or data that it refers to.
 """
 
+import gc
 import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
@@ -74,6 +75,17 @@ class _Claim:
 
 
 def find_holders(effort: Effort, error: BaseException | None = None) -> Holders:
+    # Our short-lived objects would set off a full collection, which takes longer than any look.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _search(effort, error)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _search(effort: Effort, error: BaseException | None) -> Holders:
     search = _Search(effort)
     for scope in scopes.scopes(error):
         search.name(scope)
@@ -154,7 +166,7 @@ class _Search:
     def _weights(self, members: dict[Any, Any]) -> list[Any]:
         self._met.add("model")
         groups = [members.pop(name, None) for name in ("_parameters", "_buffers")]
-        found = [w for group in groups if issubclass(type(group), dict) for w in dict.values(group)]  # type: ignore[arg-type]
+        found = [w for group in groups if issubclass(type(group), dict) for w in dict.values(group)]
         return [weight for weight in found if self._kind(weight).sort == "tensor"]
 
     def _state(self, optimizer: object, kind: Kind) -> list[Any]:

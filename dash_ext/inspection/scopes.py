@@ -47,7 +47,7 @@ def scopes(error: BaseException | None = None) -> list[list[Named]]:
     The frames that `error` has left count as if they were still running.
     """
     running = list(callers())[:_MAX_FRAMES]
-    left = _frames(error and error.__traceback__)
+    left = _frames(None if error is None else error.__traceback__)
     own = [frame for frame in (*reversed(running), *left) if _is_users(frame)]
     shell = _shell()
     main = shell.user_ns if shell else getattr(sys.modules.get("__main__"), "__dict__", {})

@@ -61,7 +61,7 @@ def test_long_containers_and_chains_are_estimated_from_samples():
     assert quick["whole"] == 5000 * 1024 == pytest.approx(quick["separate"], rel=0.01)
     assert quick["total"] == pytest.approx(3000 * (4096 + 3 * NODE_BYTES), rel=0.05)
     assert thorough["total"] == pytest.approx(quick["total"], rel=0.05)
-    del separate, total
+    del whole, separate, total
 
 
 def test_none_of_the_users_code_runs():

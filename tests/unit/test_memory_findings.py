@@ -90,7 +90,8 @@ def test_an_attribute_has_the_name_that_the_caller_uses(session, model):
     assert subjects() == ["trainer.history"]
 
 
-def test_a_layers_attribute(session, model):
+def test_a_layers_attribute_where_nothing_else_interrupts_the_loop(session, model):
+    dash_ext.configure(layer_budget=0)
     model[1].seen = []
     model[1].register_forward_hook(lambda layer, _, output: layer.seen.append(output.detach()))
     collections.deque(steps(model), maxlen=0)
@@ -207,13 +208,13 @@ def test_growth_without_a_holder_needs_to_be_long_and_unbroken(
 
 def test_an_impossible_allocation_is_split_by_role(model):
     def step():
+        optimizer = torch.optim.Adam(model.parameters())
+        model(X).sum().backward()
+        optimizer.step()
         loss = nn.functional.cross_entropy(model(X), Y)
         return loss, torch.empty(1 << 60, dtype=torch.uint8)
 
-    optimizer = torch.optim.Adam(model.parameters())
     with pytest.raises(RuntimeError, match="allocate"), dash_ext.start() as session:
-        model(X).sum().backward()
-        optimizer.step()
         step()
     (finding,) = found("out-of-memory", dash_ext.open(session.export("run.arrow")))
     assert (finding.subject, finding.serious) == ("cpu", True)

@@ -61,6 +61,7 @@ class MemoryWatch:
             self._trainer = threading.current_thread()
             self._look(QUICK)
         if counted:
+            self._calls -= self.countdown
             spacing = _SUSPICIOUS_SPACING if self._growths.suspicious else _SPACING
             self.countdown = max(_FIRST_CALL, round(self._calls * (spacing - 1)))
             self._calls += self.countdown
