@@ -53,7 +53,7 @@ function Row({ finding, origin, open, onToggle, onFollow }: RowProps): JSX.Eleme
   return (
     <li class="dx-finding" data-rule={rule} data-serious={serious}>
       <div class="dx-finding-line">
-        <button class="dx-branch dx-verdict" aria-expanded={open} onClick={onToggle}>
+        <button class="dx-branch dx-finding-verdict" aria-expanded={open} onClick={onToggle}>
           <i role="img" aria-label={serious ? 'Serious' : 'Warning'}>
             !
           </i>
