@@ -5,7 +5,7 @@ import signal
 from playwright.sync_api import expect
 
 import dash_ext
-from tests.support.lab import notebook_of, tab
+from tests.support.lab import chart, notebook_of
 from tests.support.processes import wait_for
 
 LOAD = "%load_ext dash_ext\nimport dash_ext, itertools, time"
@@ -134,9 +134,20 @@ def test_a_finding_shows_mid_cell_and_leads_to_its_layer(lab):
     toasts(lab).get_by_role("button", name="Show").click()
     finding = lab.panel.locator("[data-rule=non-finite]")
     expect(finding).to_contain_text("Try:")
-    finding.get_by_role("button", name="Chart", exact=True).click()
-    expect(lab.panel.get_by_label("Find a metric")).to_have_value(re.compile("loss"))
-    tab(lab.panel, "Overview")
     finding.get_by_role("button", name="Layer", exact=True).click()
-    expect(lab.panel.get_by_role("tabpanel", name="Layers")).to_be_visible()
+    layers = lab.panel.get_by_role("tabpanel", name="Layers")
+    expect(layers.get_by_role("button", name="Activations")).to_have_attribute(
+        "aria-pressed", "true"
+    )
     lab.is_running(1)
+
+
+def test_a_finding_in_an_exported_page_leads_to_its_chart(page):
+    with dash_ext.start() as session:
+        for loss in [1.0] * 5 + [float("nan")] * 5:
+            session.log({"accuracy": 0.5, "loss": loss})
+    page.goto(session.export("run.html").as_uri())
+    page.locator("[data-rule=non-finite]").get_by_role("button", name="Chart", exact=True).click()
+    metrics = page.get_by_role("tabpanel", name="Metrics")
+    expect(chart(metrics, "loss")).to_be_visible()
+    expect(chart(metrics, "accuracy")).to_have_count(0)
