@@ -6,6 +6,7 @@ import numpy as np
 
 from dash_ext.analysis.frames import Part
 from dash_ext.analysis.layer_track import START, Track
+from dash_ext.records.columns import Array
 from dash_ext.records.layers import GRADIENT, UPDATE
 
 # The healthy range of an update's norm over its weight's.
@@ -31,16 +32,20 @@ def _nonfinite(track: Track) -> Iterator[Part]:
         yield _verdict(_ALERT, "NaN or Inf", evidence, track, int(broken[0]))
 
 
-def _slope(gradients: Track) -> Iterator[Part]:
-    cells = gradients.latest.cells
-    # A gradient of exactly zero is usually by design, as at the start of a LoRA run.
-    cells = cells[np.isfinite(cells.field("magnitude")) & (cells.field("magnitude") > 0)]
-    if len(cells.places) < _FEWEST_FOR_A_SLOPE:
-        return
-    logs = np.log10(cells.field("magnitude").astype(np.float64))
+def steep_slope(magnitudes: Array) -> float | None:
+    """The decades by which the first layers' are above the last layers', if that is a lot."""
+    # Exactly zero is usually by design, as at the start of a LoRA run.
+    logs = np.log10(magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)].astype(np.float64))
+    if len(logs) < _FEWEST_FOR_A_SLOPE:
+        return None
     quarter = len(logs) // 4
     slope = float(np.median(logs[:quarter]) - np.median(logs[-quarter:]))
-    if abs(slope) >= np.log10(_STEEP):
+    return slope if abs(slope) >= np.log10(_STEEP) else None
+
+
+def _slope(gradients: Track) -> Iterator[Part]:
+    cells = gradients.latest.cells
+    if (slope := steep_slope(cells.field("magnitude"))) is not None:
         word, than = ("Vanishing", "smaller") if slope < 0 else ("Exploding", "larger")
         evidence = f"gradients are about 1e{abs(slope):.0f} times {than} in the first layers"
         yield _verdict(

@@ -8,13 +8,13 @@ from dash_ext.records.automatic import GRADIENT_NORM, LOSS, PREFIX, RATE, STEP_T
 # Each shares its chart with the names below it: groups' rates, and a step's parts.
 _FAMILIES = (RATE, STEP_TIME)
 # An automatic metric, and what users and trainers call the same thing.
-_OWN_NAMES = {
+OWN_NAMES = {
     LOSS: re.compile(r"(train(ing)?[/_. ])?loss(_step)?", re.I),
     RATE: re.compile(r"(train(ing)?[/_. ])?(lr|learning[_ ]rate)", re.I),
     GRADIENT_NORM: re.compile(r"(train(ing)?[/_. ])?grad(ient)?[_ ]norm", re.I),
 }
 _ORDER = (
-    _OWN_NAMES[LOSS],
+    OWN_NAMES[LOSS],
     re.compile(f"{LOSS}(/.*)?"),
     re.compile(f"(?!{PREFIX}).*loss.*", re.I),
     re.compile(f"(?!{PREFIX}).*", re.S),
@@ -41,7 +41,7 @@ def arranged(metrics: Part) -> Part:
         name = one["name"]
         one["chart"] = next((f for f in _FAMILIES if name.startswith(f"{f}/")), name)
         one["measures"] = next(
-            (auto for auto, own in _OWN_NAMES.items() if name == auto or own.fullmatch(name)), None
+            (auto for auto, own in OWN_NAMES.items() if name == auto or own.fullmatch(name)), None
         )
     logged = {one["measures"] for one in series if one["measures"] != one["name"]}
     return {"series": [one | {"repeats": one["chart"] in logged} for one in series]}

@@ -11,7 +11,8 @@ from dash_ext.capture import settings
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.recorder import Recorder
 from dash_ext.frameworks.imports import ImportWatch
-from dash_ext.frameworks.training import Following, Lane, Step, Trainee
+from dash_ext.frameworks.training import Following, Lane, Options, Step, StopTraining, Trainee
+from dash_ext.records.breakdowns import Breakdown
 
 # After this many returns to an earlier session in one cell, by models that still live, they
 # are taking turns.
@@ -23,6 +24,11 @@ def _is_distributed() -> bool:
     distributed = sys.modules.get("torch.distributed")
     started = distributed and distributed.is_available() and distributed.is_initialized()
     return bool(started) or os.environ.get("WORLD_SIZE", "1") not in ("", "1")
+
+
+def _options() -> Options:
+    current = settings.current()
+    return Options(current.automatic, current.stop_on_non_finite, current.replay_non_finite)
 
 
 class Automatic:
@@ -62,13 +68,13 @@ class Automatic:
             self._homes.clear()
             self._forget()
         if self._following is not None:
-            self._following.discovering = automatic
+            self._following.set_options(_options())
 
     def _follow(self) -> None:
         with self._faults.guard(_ACTIVITY):
             assert self._imports is not None
             self._following = frameworks.follow_training(self, self._imports.when_imported)
-            self._following.discovering = settings.current().automatic
+            self._following.set_options(_options())
 
     def pause(self) -> None:
         """Between cells."""
@@ -186,6 +192,17 @@ class Automatic:
         else:
             self._homes.pop(trainee.key, None)
         return recorder
+
+    def broke(self, model: object, loss: float, breakdown: Breakdown) -> None:
+        self.settle()
+        recorder = self._current() or self._begin(None)
+        recorder.clock.backward()
+        step = recorder.training.broke(model, loss, breakdown)
+        if settings.current().stop_on_non_finite:
+            raise StopTraining(
+                f"the loss is {loss} at step {step:,}, so dash_ext stopped before the backward "
+                "pass. `%dash findings` or `dash-ext show` says where it came from"
+            )
 
     def failed(self, error: Exception) -> None:
         recorder = self._current()

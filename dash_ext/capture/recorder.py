@@ -12,7 +12,6 @@ from dash_ext.capture.arguments import check_step
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.health import Health
 from dash_ext.capture.memory.cells import CellMemory
-from dash_ext.capture.memory.training import WatchedTraining
 from dash_ext.capture.memory.watch import MemoryWatch
 from dash_ext.capture.metrics import MetricQueue
 from dash_ext.capture.models import WatchedModels
@@ -21,6 +20,7 @@ from dash_ext.capture.passed_layers import PassedModels
 from dash_ext.capture.sampler import Sampler
 from dash_ext.capture.steps import StepClock
 from dash_ext.capture.tensors import TensorRows
+from dash_ext.capture.training import Training
 from dash_ext.capture.watching import Watch
 from dash_ext.capture.writer import BACKLOG_CALLS, Writer
 from dash_ext.records.redaction import redact_text
@@ -94,7 +94,7 @@ class Recorder:
         self._health = Health(self.writer)
         self._memory = MemoryWatch(self.writer, self._metrics, self.faults)
         self.passed = PassedModels(self._health, self.models, self._metrics)
-        self.training = WatchedTraining(
+        self.training = Training(
             self._memory, self.log, self._metrics, self.clock, self.models, self._health
         )
 

@@ -17,6 +17,8 @@ class Settings:
     automatic: bool = True
     layer_budget: float = 0.01
     scratch_bytes: int = 16 << 20
+    stop_on_non_finite: bool = False
+    replay_non_finite: bool = False
     sample_interval: float = 0.3
     devices: Device | None = None
     env_vars: tuple[str, ...] = ()
@@ -61,6 +63,8 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "automatic": _switch,
     "layer_budget": _share,
     "scratch_bytes": _number(1 << 10, int),
+    "stop_on_non_finite": _switch,
+    "replay_non_finite": _switch,
     "sample_interval": _number(0.02, float),
     "devices": lambda value: None if value is None else Device.parse(value),
     "env_vars": _names,

@@ -9,16 +9,20 @@ from dash_ext.capture import settings
 from dash_ext.capture.budget import Pace
 from dash_ext.capture.health import NORM_PART, PASS_PART, Health
 from dash_ext.capture.lane import Lane
+from dash_ext.capture.memory.watch import MemoryWatch
 from dash_ext.capture.metrics import MetricQueue
 from dash_ext.capture.models import WatchedModels
 from dash_ext.capture.steps import StepClock
 from dash_ext.capture.watching import Watch
 from dash_ext.frameworks.training import Number, Step, Trainee
-from dash_ext.records import automatic
+from dash_ext.records import automatic, breakdowns
+from dash_ext.records.breakdowns import Breakdown
+from dash_ext.records.structs import to_row
 
 # Meta-learning makes a model and an optimizer at every step. Past this many, they go unreported.
 _MAX_REPORTED = 64
 _UNREPORTED = "others"
+_IDLE_STEPS, _MOST_NAMED = 10, 20
 # Seconds for which a lane stays open. A step off it costs several times as much.
 _LEAST_LANE, _LONGEST_LANE = 0.1, 0.5
 
@@ -35,6 +39,8 @@ class _Member:
     passes: Pace
     norms: Pace
     steps: int = 0
+    # Steps in a row without any gradient.
+    idle: int = 0
     skipped: Number = 0.0
     rate_names: list[str] = field(default_factory=list)
 
@@ -42,6 +48,7 @@ class _Member:
 class Training:
     def __init__(
         self,
+        memory: MemoryWatch,
         log: Callable[[dict[str, Any]], None],
         metrics: MetricQueue,
         clock: StepClock,
@@ -49,6 +56,7 @@ class Training:
         health: Health,
     ) -> None:
         self.members: weakref.WeakKeyDictionary[Trainee, _Member] = weakref.WeakKeyDictionary()
+        self._memory = memory
         self._log = log
         self._metrics = metrics
         self._clock = clock
@@ -56,6 +64,7 @@ class Training:
         self._health = health
         self._writer = health.writer
         self._lane: tuple[Lane, _Member] | None = None
+        self._orphans: dict[str, list[str]] = {}
         self._joined = 0
         self._first_model: str | None = None
         # Of the steps of other optimizers since the leader's last.
@@ -68,6 +77,7 @@ class Training:
     def stepped(self, trainee: Trainee, step: Step) -> Lane | None:
         if self._lane is not None:
             self._lane[1].steps += self._lane[0].taken
+            self._memory.countdown -= self._lane[0].taken
             self._lane = None
         member = self.members.get(trainee)
         leads = self._clock.stepped(trainee, is_new=member is None)
@@ -81,6 +91,7 @@ class Training:
         health.receive(wait=False)
         if step.norm_seconds:
             member.norms.ran(step.norm_seconds)
+        self._note_untrained(trainee, member, step)
         passes, norms = (part / len(self.members) for part in (PASS_PART, NORM_PART))
         samples = not health.arriving and member.passes.is_due(member.steps, passes)
         if samples:
@@ -96,12 +107,35 @@ class Training:
         due = min(member.passes.seconds_left(passes), member.norms.seconds_left(norms))
         seconds = 0.0 if health.arriving else min(max(due, _LEAST_LANE), _LONGEST_LANE)
         # The step before a sampled one has to come this way, to ask for it.
-        steps = member.passes.steps_left(member.steps) - 1
+        steps = min(member.passes.steps_left(member.steps), self._memory.countdown) - 1
         if not seconds or steps < 1:
             return None
         lane = Lane(list(values), self._metrics, self._clock, self._writer, seconds, steps)
         self._lane = lane, member
         return lane
+
+    def broke(self, model: object, loss: float, breakdown: Breakdown) -> int:
+        """Record the evidence, and return the step that it is at."""
+        name, step = None, self._clock.completed
+        if model is not None:
+            name = self._models.watch(Watch.checked(model), hurried=True)
+        evidence = {"model": name, "loss": str(loss), "at": step, **to_row(breakdown)}
+        self._writer.event("evidence", breakdowns.RULE, **evidence)
+        return step
+
+    def _note_untrained(self, trainee: Trainee, member: _Member, step: Step) -> None:
+        before, member.idle = member.idle, member.idle + 1 if step.idle else 0
+        if (member.idle >= _IDLE_STEPS) != (before >= _IDLE_STEPS):
+            since = self._metrics.default_step - before if member.idle else None
+            kind = type(trainee.optimizer()).__name__
+            self._writer.event("evidence", "no-gradient", optimizer=kind, since=since)
+        # Another optimizer may be unknown until it has stepped.
+        if step.orphans is not None and member.steps > 1:
+            for model, names in zip(member.model_names, step.orphans, strict=False):
+                if names != self._orphans.get(model, []):
+                    self._orphans[model] = names
+                    evidence = {"model": model, "names": names[:_MOST_NAMED], "count": len(names)}
+                    self._writer.event("evidence", "no-optimizer", **evidence)
 
     def _values(self, member: _Member, step: Step, leads: bool) -> dict[str, Any]:
         values, suffix = {}, member.suffix

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from dash_ext.frameworks.totals import Totals
+from dash_ext.records.breakdowns import Breakdown
 from dash_ext.records.columns import Array
 
 # Enough to give a histogram its shape, and little to copy from a device for each of many tensors.
@@ -39,6 +40,23 @@ class LayerSample:
     reason: str | None = None
 
 
+@dataclass(frozen=True)
+class Options:
+    # Whether to look for the models of optimizers, rather than follow only those that are watched.
+    discover: bool = True
+    # What to do about a loss that is NaN or Inf.
+    stop: bool = False
+    replay: bool = False
+
+    @property
+    def wait_for_loss(self) -> bool:
+        return self.stop or self.replay
+
+
+class StopTraining(FloatingPointError):
+    """The one exception that our hooks let into the loop, when the user has asked for it."""
+
+
 class Samples(Protocol):
     """One step's layer samples, which may still be on their way from an accelerator."""
 
@@ -63,7 +81,11 @@ class Step:
     skipped: Number = None
     gradient_norm: Number = None
     samples: Samples | None = None
-    # What the last two cost.
+    # Backward passes ran, and yet none of the optimizer's parameters has a gradient.
+    idle: bool = False
+    # On a sampled step, each model's parameters that get gradients and are in no optimizer.
+    orphans: list[list[str]] | None = None
+    # What the gradient norm and the samples cost.
     norm_seconds: float = 0.0
     sample_seconds: float = 0.0
 
@@ -117,14 +139,16 @@ class Observer(Protocol):
 
     def stepped(self, trainee: Trainee, step: Step) -> Lane | None: ...
 
+    def broke(self, model: object, loss: float, breakdown: Breakdown) -> None:
+        """A backward pass is about to run on a loss that is not finite."""
+
     def failed(self, error: Exception) -> None: ...
 
 
 class Following(Protocol):
     """The hooks behind an `Observer`."""
 
-    # Whether to look for the models of optimizers, rather than follow only those of `add`.
-    discovering: bool
+    def set_options(self, options: Options) -> None: ...
 
     def add(self, model: object, optimizer: object) -> Trainee | None:
         """Note what the user watches."""

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 WEIGHT, GRADIENT, UPDATE, ACTIVATION = "weight", "gradient", "update", "activation"
+# The `reason` of a gradient that does not exist.
+NO_GRADIENT = "it got no gradient"
 # Readings in the resources table: the share of training time that collection took, and may take.
 COST, BUDGET = "layers.cost", "layers.budget"
 

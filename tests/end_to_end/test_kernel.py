@@ -1,5 +1,6 @@
 """The extension in a real kernel, in terminal IPython, and under nbconvert and papermill."""
 
+import json
 import subprocess
 import sys
 
@@ -67,7 +68,9 @@ def test_running_twice_reloading_and_unloading_double_nothing(kernel):
     line = kernel.run("%load_ext dash_ext")
     assert line.startswith("dash_ext is recording to dash_sessions/")
     assert line.count("\n") == 1
-    kernel.run("import inspect, torch, dash_ext\nbackward = inspect.unwrap(torch.autograd.backward)")
+    kernel.run(
+        "import inspect, torch, dash_ext\nbackward = inspect.unwrap(torch.autograd.backward)"
+    )
     everything = "['dash_ext-sampler', 'dash_ext-widgets', 'dash_ext-writer'] 2 1 False True\n"
     for again in ("%load_ext dash_ext", "%load_ext dash_ext", "%reload_ext dash_ext"):
         kernel.run(f"{again}\n%dash\n{TRAIN}")
@@ -78,7 +81,9 @@ def test_running_twice_reloading_and_unloading_double_nothing(kernel):
     listed = dash_ext.sessions().to_pylist()
     assert [row["status"] for row in listed] == ["finished"] * 3
     for recording in (dash_ext.open(row["path"]) for row in listed):
-        assert recording.metrics()["step"].to_pylist() == [0, 1, 2, 3, 4]
+        rows = recording.metrics().to_pylist()
+        for name in ("loss", "auto/loss"):
+            assert [row["step"] for row in rows if row["name"] == name] == [0, 1, 2, 3, 4]
         assert recording.parameters()["name"].to_pylist() == ["weight", "bias"]
     reports = dash_ext.open(listed[0]["path"]).reports()["software"].drop_null().to_pylist()
     assert [f["name"] for f in reports[0]["frameworks"]] == ["numpy"]
@@ -93,11 +98,11 @@ def test_cells_are_recorded_without_their_source_and_shutdown_is_no_crash(kernel
     (row,) = dash_ext.sessions().to_pylist()
     assert row["status"] == "finished"
     recording = dash_ext.open(row["path"])
-    ends = [r["details"] for r in recording.events().to_pylist() if r["kind"] == "cell_end"]
-    assert ends == [
-        f'{{"execution_count": {count}, "outcome": "{outcome}"}}'
-        for count, outcome in enumerate(["finished", "finished", "failed"], 1)
-    ]
+    events = recording.events().to_pylist()
+    ends = [json.loads(row["details"]) for row in events if row["kind"] == "cell_end"]
+    assert [(end["execution_count"], end["outcome"]) for end in ends] == list(
+        enumerate(["finished", "finished", "failed"], 1)
+    )
     assert "private_word" not in str(
         [recording.events().to_pylist(), recording.reports().to_pylist()]
     )
@@ -254,3 +259,16 @@ def test_nbconvert_runs_the_numpy_notebook_without_any_framework(tmp_path):
     page = (tmp_path / "out.html").read_text()
     assert 'alt="accuracy: 0.9' in page
     assert "771 parameters" in page
+
+
+def test_the_tour_makes_its_three_diagnoses(tmp_path):
+    run_module(tmp_path, "papermill", REPOSITORY / "notebooks/diagnoses.ipynb", "out.ipynb")
+    shown = {
+        cell.id: "".join(o.get("text") or o["data"]["text/plain"] for o in cell.get("outputs", []))
+        for cell in nbformat.read("out.ipynb", 4).cells
+    }
+    assert "`losses` holds 200 autograd graphs" in shown["leak"]
+    assert "losses" in shown["memory"]
+    assert "Layer `2` (Logarithm) produced NaN in the forward pass" in shown["nan"]
+    assert "memory-growth" not in shown["nan"]
+    assert shown["killed"].startswith("killed at step")

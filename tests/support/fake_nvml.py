@@ -20,6 +20,7 @@ class FakeCard:
     total: int = 80 * GIB
     reserved: int = GIB // 2
     name: str = "Fake A100"
+    busy: int = 87
     # The memory that each process id holds.
     processes: dict = field(default_factory=dict)
     instances: list = field(default_factory=list)
@@ -87,7 +88,7 @@ class FakeLibrary:
         memory.total, memory.used, memory.reserved = card.total, card.used, card.reserved
 
     def _DeviceGetUtilizationRates(self, card, rates):
-        rates.gpu = 87
+        rates.gpu = card.busy
 
     def _DeviceGetPowerUsage(self, card, milliwatts):
         milliwatts.value = 251_500

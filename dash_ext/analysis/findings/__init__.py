@@ -37,8 +37,15 @@ _RULES = (
     waiting_for_data,
     idle_gpu,
 )
+# What these explain would only point to the wrong remedy.
+_SYMPTOMS = {
+    "update-ratio": ("vanishing-gradients", "exploding-gradients", "dead-units"),
+    "flat-loss": ("vanishing-gradients", "exploding-gradients", "dead-units", "diverging-loss"),
+}
 
 
 def find(run: Run) -> list[Finding]:
     found: list[Finding] = [finding for rule in _RULES for finding in rule.find(run)]
+    rules = {finding.rule for finding in found}
+    found = [one for one in found if rules.isdisjoint(_SYMPTOMS.get(one.rule, ()))]
     return sorted(found, key=lambda finding: not finding.serious)

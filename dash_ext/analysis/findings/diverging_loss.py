@@ -1,8 +1,55 @@
+"""`diverging-loss`: the training loss has gone up, and stays there."""
+
 from collections.abc import Iterator
 
-from dash_ext.analysis.findings.finding import Finding
+import numpy as np
+
+from dash_ext.analysis.findings.finding import Finding, Link
 from dash_ext.analysis.findings.run import Run
+from dash_ext.analysis.findings.update_ratio import typical_ratios
+from dash_ext.records.units import format_number
+
+_FEWEST_POINTS = 10
+# How far the lowest of the latest quarter must be above the start. Some losses rise as they should,
+# as in Q-learning, so it takes more unless the updates are large too.
+_WITH_LARGE_UPDATES, _ALONE = 3, 100
+_LARGE_LATEST, _LARGE_FIRST = 0.01, 0.3
+# Or it fell to this share of its start, and is back up at that one.
+_LEARNED, _LOST = 0.3, 0.9
+_STRETCHES, _FEWEST_FOR_A_RELAPSE = 32, 100
 
 
 def find(run: Run) -> Iterator[Finding]:
-    yield from ()
+    name, trend = run.trends.training_loss() or ("", None)
+    if trend is None or trend.count - trend.nonfinite < _FEWEST_POINTS or not trend.first > 0:
+        return
+    steps, means, errors = trend.stretches(_STRETCHES)
+    first, latest = typical_ratios(run)
+    large = first > _LARGE_FIRST or latest > _LARGE_LATEST
+    factor = _WITH_LARGE_UPDATES if large else _ALONE
+    best, late = int(means.argmin()), means[-max(1, len(means) // 4) :]
+    if np.isfinite(trend.last) and trend.lowest(0.75) > factor * trend.first:
+        began = int(np.argmax(means > _WITH_LARGE_UPDATES * trend.first))
+        verdict = (
+            f"`{name}` has risen from {format_number(trend.first)} to {format_number(late[-1])}"
+        )
+        evidence = (
+            f"Its lowest in the last quarter of the run is {format_number(trend.lowest(0.75))}."
+        )
+    elif (
+        trend.count >= _FEWEST_FOR_A_RELAPSE
+        and 0 < means[best] + 3 * errors[best] < _LEARNED * min(trend.first, means[0])
+        and late.min() > _LOST * min(trend.first, means[0])
+    ):
+        began = best + int(np.argmax(means[best:] > _LOST * min(trend.first, means[0])))
+        low, now = format_number(means[best]), format_number(late[-1])
+        verdict = f"`{name}` fell to {low}, and is back at {now}"
+        evidence = f"It began at {format_number(trend.first)}, and has not come down again."
+    else:
+        return
+    if large:
+        evidence += f" Updates have been up to {max(first, latest):.2g} times the weights."
+    advice = "Lower the learning rate by ten times, add a warm-up, or clip gradients."
+    yield Finding(
+        "diverging-loss", int(steps[began]), name, verdict, evidence, advice, True, Link(name)
+    )

@@ -1,8 +1,65 @@
+"""`flat-loss`: the training loss has not moved since it began.
+
+A model that has converged is flat too, so something else must say that this one has not.
+"""
+
+import math
 from collections.abc import Iterator
 
-from dash_ext.analysis.findings.finding import Finding
+import numpy as np
+
+from dash_ext.analysis.findings.finding import Finding, Link
 from dash_ext.analysis.findings.run import Run
+from dash_ext.analysis.findings.update_ratio import TINY, rate_is_high, typical_ratios
+from dash_ext.records.layers import ACTIVATION
+from dash_ext.records.units import format_number
+
+_FEWEST_POINTS = 100
+# Its start and end differ by less than this share, or by less than their noise.
+_FLAT, _STANDARD_ERRORS = 0.01, 3
+# How close it must be to the loss of guessing.
+_CHANCE = 0.03
 
 
 def find(run: Run) -> Iterator[Finding]:
-    yield from ()
+    name, trend = run.trends.training_loss() or ("", None)
+    if trend is None or trend.count < _FEWEST_POINTS or trend.nonfinite or not rate_is_high(run):
+        return
+    _, means, errors = trend.stretches(8)
+    level = float(means[-1])
+    room = max(_FLAT * abs(level), _STANDARD_ERRORS * math.hypot(errors[0], errors[-1]))
+    classes = _classes(run)
+    if classes and abs(level / math.log(classes) - 1) < _CHANCE and means[-4] - level <= room:
+        why = f"That is the loss of guessing among {classes:,} classes."
+        advice = "Check that inputs and labels belong together, and try another learning rate."
+    elif np.ptp(means) <= room and (ratio := typical_ratios(run)[1]) < TINY:
+        why = f"Updates are {ratio:.1g} times the weights."
+        advice = (
+            "Raise the learning rate, and check that the optimizer has this model's parameters."
+        )
+    elif not run.passes.models and level and np.ptp(means) == 0 and trend.lowest(0) == trend.first:
+        why = "Every value is the same."
+        advice = "Check that the parameters are updated, and that the new ones are used."
+    else:
+        return
+    if means.min() < level - room - _CHANCE * abs(level):
+        return
+    yield Finding(
+        "flat-loss",
+        trend.first_step,
+        name,
+        f"`{name}` is flat at {format_number(level)}",
+        f"It began at {format_number(trend.first)}, {trend.count:,} values ago. {why}",
+        advice,
+        _link=Link(name),
+    )
+
+
+def _classes(run: Run) -> int | None:
+    """The width of the model's output, if that could be a score for each class."""
+    for model in run.passes.models[:1]:
+        for sampled in run.passes.latest(model, ACTIVATION)[-1:]:
+            shape = sampled.rows.get("", {}).get("shape") or []
+            if len(shape) in (2, 3):
+                return max(2, int(shape[-1]))
+    return None

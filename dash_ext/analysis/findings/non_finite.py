@@ -1,8 +1,150 @@
+"""`non-finite`: the first NaN or Inf in a loss, and what is known of where it came from."""
+
+import math
 from collections.abc import Iterator
 
-from dash_ext.analysis.findings.finding import Finding
-from dash_ext.analysis.findings.run import Run
+from dash_ext.analysis.findings.finding import Finding, Link
+from dash_ext.analysis.findings.run import Event, Run
+from dash_ext.analysis.findings.trends import Trend
+from dash_ext.records import automatic, breakdowns
+from dash_ext.records.breakdowns import BACKWARD, Breakdown
+from dash_ext.records.layers import ACTIVATION, WEIGHT
+from dash_ext.records.structs import from_row
+
+_LOOK_CLOSER = (
+    "`dash_ext.configure(stop_on_non_finite=True, replay_non_finite=True)` stops at that batch and "
+    "runs it again, layer by layer."
+)
+_REMEDIES = {
+    ("Log", "Log2", "Log10", "Log1P", "Xlogy"): "Keep its input above zero: `x.clamp(min=1e-8)`.",
+    ("Sqrt", "Rsqrt", "Pow", "Std", "LinalgVectorNorm"): (
+        "Keep its input above zero, as in `(x + 1e-8).sqrt()`; at zero the slope is infinite."
+    ),
+    ("Div", "Reciprocal"): "Keep the divisor away from zero: `x / (y + 1e-8)`.",
+    ("Exp",): "Bound its input, or use `logsumexp` or `softmax`.",
+    ("Softmax", "SafeSoftmax"): "Look for a row that is masked entirely.",
+    ("NllLoss", "NllLoss2D"): "Look for a batch in which every label is `ignore_index`.",
+}
+_OVERFLOW = "Lower the learning rate, clip gradients, or scale the data down."
 
 
 def find(run: Run) -> Iterator[Finding]:
-    yield from ()
+    losses = {n: t for n, t in run.trends.by_name.items() if t.broken and _is_loss(n)}
+    # A run that has recovered, as after one bad batch, is not lost.
+    lasting = any(not math.isfinite(trend.last) for trend in losses.values())
+    traced = run.evidence(breakdowns.RULE)
+    if traced:
+        yield _traced(traced[0], serious=lasting or not losses)
+    elif losses:
+        name = min(losses, key=lambda n: ((losses[n].broken or (0,))[0], n == automatic.LOSS))
+        yield _untraced(run, name, losses[name], serious=lasting)
+    else:
+        yield from _in_weights(run)
+
+
+def _is_loss(name: str) -> bool:
+    return not name.startswith(automatic.PREFIX) or name.split("/")[1] == "loss"
+
+
+def _word(value: float) -> str:
+    return "NaN" if math.isnan(value) else "Inf"
+
+
+def _traced(event: Event, *, serious: bool) -> Finding:
+    found, model, at = (
+        from_row(Breakdown, event.details),
+        event.details["model"],
+        event.details["at"],
+    )
+    word, backward = _word(float(event.details["loss"])), found.phase == BACKWARD
+    facts = [f"The loss was first {word} at step {at:,}."]
+    if found.broken_parameters:
+        facts.append(f"By then {found.broken_parameters} of {found.parameters} weights were too.")
+    elif not found.replayed:
+        facts.append("The weights were still finite.")
+    operations = " or ".join(f"`{name}`" for name in found.operations)
+    if found.replayed:
+        facts.append("The batch was run again to see each layer's output.")
+    elif operations and found.source != breakdowns.INPUT:
+        how = "could have made such a gradient" if backward else "made it from finite values"
+        facts.append(f"{operations} {how}.")
+    advice = next((a for names, a in _REMEDIES.items() if set(found.operations) & set(names)), None)
+    link, phase = Link(metric=automatic.LOSS), f"the {found.phase} pass"
+    if found.source == breakdowns.LAYER:
+        subject = found.layer or model or "the model"
+        own = "The code of layer" if found.container and found.layer else "Layer"
+        where = (
+            f"{own} `{subject}` ({found.layer_class})" if found.layer else f"`{subject}.forward`"
+        )
+        if found.container and found.after and not found.replayed:
+            where += f", after `{found.after}`,"
+        verdict = f"{where} produced {word} in {phase}"
+        link = Link(model=model, layer=found.layer, role=ACTIVATION)
+    elif found.source == breakdowns.LOSS:
+        subject, verdict = "loss", f"The loss function produced {word} in {phase}"
+    elif found.source == breakdowns.INPUT:
+        subject, verdict = "input batch", "The input batch holds NaN or Inf"
+        if found.before is not None:
+            facts.append(f"It was there when `{found.before or model}`, the first layer, got it.")
+        elif not found.replayed:
+            facts.append(f"It is in what the loss ({operations}) got from outside, the targets.")
+        advice = "Check the data and the code that prepares it: `torch.isfinite(batch).all()`."
+    elif found.source == breakdowns.WEIGHTS:
+        subject = found.layer or "weights"
+        when = "from its gradient or its update" if backward else "before any step"
+        verdict = f"The weight `{subject}` was NaN or Inf {when}"
+        advice = _OVERFLOW if backward else "Check how the model is initialised or loaded."
+        link = Link(model=model, layer=found.layer, role=WEIGHT)
+    else:
+        subject, verdict = "unknown layer", f"{word} arose {_between(found)}"
+        facts.append(f"The layer is not known: {found.reason}.")
+        anomaly = "`torch.autograd.set_detect_anomaly(True)` names the operation."
+        advice = " ".join(filter(None, [advice, anomaly if backward else _LOOK_CLOSER]))
+    step = max(0, at - 1) if backward else at
+    evidence = " ".join(facts)
+    return Finding(
+        breakdowns.RULE, step, subject, verdict, evidence, advice or _OVERFLOW, serious, link
+    )
+
+
+def _between(found: Breakdown) -> str:
+    places = [
+        f"{word} `{path}`" for word, path in (("after", found.after), ("by", found.before)) if path
+    ]
+    phase = "the backward pass or the update" if found.phase == BACKWARD else "the forward pass"
+    return ", ".join([f"in {phase}" if found.phase else "in the model", *places])
+
+
+def _untraced(run: Run, name: str, trend: Trend, *, serious: bool) -> Finding:
+    assert trend.broken is not None
+    step, value = trend.broken
+    facts = [f"{trend.nonfinite:,} of its {trend.count:,} values are not finite."]
+    for (_, role), sampled in sorted(run.passes.broken.items(), key=lambda item: item[1].step)[:1]:
+        layer = next(n for n, row in sampled.rows.items() if row["nan"] or row["posinf"])
+        facts.append(
+            f"The first sampled step to show any was {sampled.step:,}, in the {role} of `{layer}`, "
+            "which may be downstream of the source."
+        )
+    facts.append("The layer is not known, since the value was seen only afterwards.")
+    advice = _LOOK_CLOSER if automatic.STEP_TIMES[-1] in run.trends.by_name else _OVERFLOW
+    verdict = f"`{name}` turned {_word(value)}"
+    evidence = " ".join(facts)
+    return Finding(breakdowns.RULE, step, name, verdict, evidence, advice, serious, Link(name))
+
+
+def _in_weights(run: Run) -> Iterator[Finding]:
+    """Not gradients: under a loss scaler they overflow now and then by design."""
+    for model in run.passes.models:
+        if sampled := run.passes.broken.get((model, WEIGHT)):
+            names = [name for name, row in sampled.rows.items() if row["nan"] or row["posinf"]]
+            yield Finding(
+                breakdowns.RULE,
+                sampled.step,
+                names[0],
+                f"The weight `{names[0]}` holds NaN or Inf",
+                f"{len(names)} of {len(sampled.rows)} weights did at the sampled step "
+                f"{sampled.step:,}. It may have begun earlier, and elsewhere.",
+                _OVERFLOW,
+                True,
+                Link(model=model, layer=names[0], role=WEIGHT),
+            )

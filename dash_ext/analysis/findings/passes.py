@@ -7,12 +7,16 @@ import pyarrow as pa
 
 from dash_ext.analysis.curves import groups
 from dash_ext.records import columns
+from dash_ext.records.layers import GRADIENT
 from dash_ext.records.structs import Row
 
 # A rule speaks only of what this many passes in a row agree on.
 AGREEING = 3
 _MAX_MODELS = 16
-_COLUMNS = ("name", "shape", "magnitude", "ratio", "silent", "reason", "nan", "posinf", "neginf")
+_COLUMNS = (
+    *("name", "shape", "max", "magnitude", "ratio", "silent", "reason"),
+    *("nan", "posinf"),
+)
 
 
 @dataclass
@@ -29,14 +33,21 @@ class Pass:
             self._rows = {row["name"]: row for row in rows if row["name"] is not None}
         return self._rows
 
+    def matrices(self, column: str) -> dict[str, float]:
+        """That column's known values, without biases and scales, which follow other laws."""
+        rows = {name: row for name, row in self.rows.items() if len(row["shape"] or ()) > 1}
+        return {name: row[column] for name, row in rows.items() if row[column] is not None}
+
 
 class Passes:
     def __init__(self) -> None:
         self._workers: dict[str, str] = {}
         # By model and role: the first pass, and then the latest few.
         self._kept: dict[tuple[str, str], list[Pass]] = {}
-        # The first pass with a NaN or Inf.
+        # The first pass with a NaN or +Inf. -Inf alone may be a mask.
         self.broken: dict[tuple[str, str], Pass] = {}
+        # By model: the parameters that were seen with a gradient.
+        self.trained: dict[str, set[str]] = {}
 
     @property
     def models(self) -> list[str]:
@@ -53,7 +64,9 @@ class Passes:
     def add(self, batch: pa.RecordBatch) -> None:
         is_health = columns.to_numpy(batch["text"].is_null().cast(pa.int8())).astype(bool)
         steps = columns.to_numpy(batch["step"], null=-1)
-        bad = sum(columns.to_numpy(batch[name]) for name in ("nan", "posinf", "neginf")) > 0
+        bad = sum(columns.to_numpy(batch[name]) for name in ("nan", "posinf")) > 0
+        measured = columns.to_numpy(batch["sampled"].is_valid().cast(pa.int8())).astype(bool)
+        codes, names = columns.codes(batch["name"])
         slim = batch.select(_COLUMNS)
         for (worker, model, role), rows in groups(batch, ("worker_id", "model_name", "role")):
             rows = rows[is_health[rows]]
@@ -61,6 +74,9 @@ class Passes:
                 self._workers.setdefault(model, worker)
             if not len(rows) or self._workers.get(model) != worker:
                 continue
+            if role == GRADIENT:
+                present = np.unique(codes[rows[measured[rows]]]).tolist()
+                self.trained.setdefault(model, set()).update(names[code] for code in present)
             kept = self._kept.setdefault((model, role), [])
             runs = np.split(rows, np.flatnonzero(np.diff(steps[rows])) + 1)
             for position, run in enumerate(runs):

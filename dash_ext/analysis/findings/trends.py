@@ -7,12 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from dash_ext.analysis.curves import groups
+from dash_ext.analysis.metric_order import OWN_NAMES
 from dash_ext.records import automatic, columns
 from dash_ext.records.columns import Array
 
 _STRETCHES = 128
 _WANTED = re.compile(f"loss|^{automatic.PREFIX}", re.I)
 _MAX_TRENDS = 64
+_CLEAR_FALL = 0.3
 
 
 class Trend:
@@ -28,6 +30,7 @@ class Trend:
         self._width = 1
         # For each stretch: its finite points' number, and the sums of their steps, values, squares.
         self._sums = np.zeros((4, 0))
+        self._lows = np.zeros(0)
 
     def extend(self, steps: Array, values: Array) -> None:
         if not self.count:
@@ -44,10 +47,18 @@ class Trend:
                 self._width *= 2
                 even = np.pad(self._sums, ((0, 0), (0, self._sums.shape[1] % 2)))
                 self._sums = even[:, ::2] + even[:, 1::2]
+                lows = np.pad(self._lows, (0, len(self._lows) % 2), constant_values=np.inf)
+                self._lows = np.minimum(lows[::2], lows[1::2])
             size, kept = -(-self.count // self._width), values[finite]
             places = arrivals // self._width
             sums = [np.bincount(places, w, size) for w in (None, steps[finite], kept, kept * kept)]
             self._sums = np.pad(self._sums, ((0, 0), (0, size - self._sums.shape[1]))) + sums
+        self._lows = np.pad(self._lows, (0, size - len(self._lows)), constant_values=np.inf)
+        np.minimum.at(self._lows, places, kept)
+
+    def lowest(self, start: float) -> float:
+        """Of the points from this share of the curve on."""
+        return float(self._lows[int(start * len(self._lows)) :].min(initial=math.inf))
 
     def stretches(self, most: int) -> tuple[Array, Array, Array]:
         """The mean step, the mean and its standard error of up to `most` stretches."""
@@ -74,6 +85,27 @@ class Trends:
     def __init__(self) -> None:
         self.by_name: dict[str, Trend] = {}
         self._workers: dict[str, str] = {}
+
+    def training_loss(self) -> tuple[str, Trend] | None:
+        """None where several models have one: adversaries' losses are not meant to fall."""
+        if any(name.startswith(f"{automatic.LOSS}/") for name in self.by_name):
+            return None
+        own = [name for name in self.by_name if OWN_NAMES[automatic.LOSS].fullmatch(name)]
+        names = [name for name in (*own, automatic.LOSS) if name in self.by_name]
+        # The user's own, unless it has far fewer points.
+        name = max(
+            names, key=lambda n: self.by_name[n].count * (2 if n in own else 1), default=None
+        )
+        return None if name is None else (name, self.by_name[name])
+
+    def is_learning(self) -> bool:
+        """Whether the training loss has clearly fallen. What looks odd then evidently works."""
+        loss = self.training_loss()
+        if loss is None:
+            return False
+        start, end = max(loss[1].first, loss[1].mean(0, 0.05)), loss[1].mean(0.75)
+        best_start = min(loss[1].first, loss[1].mean(0, 0.05))
+        return end < start - _CLEAR_FALL * abs(start) and end < best_start
 
     def add(self, batch: pa.RecordBatch) -> None:
         _, names = columns.codes(batch["name"])

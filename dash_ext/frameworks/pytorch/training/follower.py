@@ -10,9 +10,11 @@ from typing import Any
 import torch
 
 from dash_ext.frameworks.pytorch.models import unwrapped
-from dash_ext.frameworks.pytorch.training import forward, graph, measures, steady, updates
+from dash_ext.frameworks.pytorch.training import forward, measures, steady, updates
+from dash_ext.frameworks.pytorch.training.breakdowns import Breakdowns
 from dash_ext.frameworks.pytorch.training.forward import Body
 from dash_ext.frameworks.pytorch.training.losses import Loss, Losses, number
+from dash_ext.frameworks.pytorch.training.replay import Call
 from dash_ext.frameworks.pytorch.training.steady import Steady
 from dash_ext.frameworks.pytorch.training.timing import Stopwatch
 from dash_ext.frameworks.pytorch.training.trainees import Trainee, Trainees, innermost
@@ -45,6 +47,7 @@ class Follower:
     def __init__(self, observer: Observer) -> None:
         self.trainees = Trainees()
         self.losses = Losses()
+        self.breakdowns = Breakdowns(observer)
         self.guarded: Callable[[Function], Function] = lambda function: function
         self._observer = observer
         self._watch = Stopwatch()
@@ -72,7 +75,7 @@ class Follower:
             watch.got_batch(state.step_began - own, state.loading)
         if stage >= steady.FORWARD:
             watch.model_called(state.forward_began - own, training=True)
-            self._note_forward(self._body_of_first, state.first_module, state.first_node)
+            self._note_forward(self._body_of_first, state.first_module)
         if stage >= steady.READY:
             watch.backward_ran(state.backward_began - own, state.backward_ended - own)
             self._end_forward()
@@ -85,6 +88,7 @@ class Follower:
         self._watch.reset()
         self._end_forward()
         self.losses.forget()
+        self.breakdowns.call = None
         for body in set(self._bodies.values()):
             body.listen_afresh()
         self._open, self._depth = None, 0
@@ -108,7 +112,8 @@ class Follower:
         if not body.running:
             self._begin_forward(body, module)
         listening = body.listening
-        if listening is None or not (listening.depth or _is_training()):
+        replays = self.breakdowns.options.replay and module is body.root() and _is_training()
+        if not replays and (listening is None or not (listening.depth or _is_training())):
             return None
         if _backward_task() != -1 or torch._C._is_tracing():
             return None
@@ -121,15 +126,15 @@ class Follower:
         training = _is_training()
         self._watch.model_called(self._watch.now(), training=training)
         if training:
-            self._note_forward(body, id(module), forward.sequence_number())
+            self._note_forward(body, id(module))
             if getattr(body.root(), "training", False):
                 self._observer.running(body)
 
-    def _note_forward(self, body: Body | None, module: int, first_node: int) -> None:
+    def _note_forward(self, body: Body | None, module: int) -> None:
         if body is not None:
             if not self._running:
                 self._first_module, self._body_of_first = module, body
-            body.running, body.first_node = True, first_node
+            body.running = True
             self._running.append(body)
 
     def _end_forward(self) -> None:
@@ -137,6 +142,8 @@ class Follower:
             self._running.pop().running = False
 
     def _listen(self, body: Body, module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if self.breakdowns.options.replay and module is body.root():
+            self.breakdowns.call = body, self.guarded(Call)(module, args, kwargs)
         call, output = self.guarded(body.begin_call)(module), None
         try:
             output = module._call_impl(*args, **kwargs)
@@ -173,11 +180,15 @@ class Follower:
             listening = body.listening
             if listening is not None and listening.spans and listening.saved_bytes is None:
                 began = time.perf_counter()
-                nodes = graph.nodes(getattr(tensor, "grad_fn", None) for tensor in tensors)
-                listening.saved_bytes = graph.saved_bytes(nodes, listening.spans, body.root())
+                body.read_graph([getattr(tensor, "grad_fn", None) for tensor in tensors])
                 listening.seconds += self._watch.spent(began)
+        self.breakdowns.check(total, tensors, self._running or self._likely_bodies())
         self._in_backward = roots
         return total, self._watch.now()
+
+    def _likely_bodies(self) -> list[Body]:
+        """For a pass in which no module's call was seen, as in a compiled training step."""
+        return [body for body in self.trainees.latest_bodies() if body.root() is not None]
 
     def after_backward(self, state: tuple[Loss, float], done: bool) -> None:
         self._in_backward = None
@@ -263,6 +274,7 @@ class Follower:
             began = time.perf_counter()
             taken, seconds = current.sampled.finish()
             current.step.samples = measures.Transfer(taken)
+            current.step.orphans = self.trainees.orphans(current.trainee)
             current.step.sample_seconds += self._watch.spent(began) + seconds
             current.step.sample_seconds += sum(one.device_seconds for one in taken)
         self._finish(current, current.trainee.optimizer())
@@ -275,6 +287,7 @@ class Follower:
         self._thread = threading.get_ident()
         loss, passes = self.losses.take(trainee)
         step.loss, step.shares_backward = loss and loss.true(self._scale), not passes
+        step.idle = passes > 0 and all(p.grad is None for p in reversed(trainee.parameters()))
         step.loss_scale = number(self._scale)
         rates = (group.get("lr") for group in optimizer.param_groups)
         step.rates = [float(r) if isinstance(r, float | int) else number(r) for r in rates]
@@ -286,6 +299,7 @@ class Follower:
             self._watch.spent(began)
         whole, data, *parts = step.seconds
         usual = passes == 1 and None not in (whole, *parts) and {*map(type, step.rates)} == {float}
+        usual = usual and not (step.idle or self.breakdowns.options.wait_for_loss)
         if lane is not None and usual and self._body_of_first in trainee.bodies:
             self.steady.first_module = self._first_module
             self.steady.begin(trainee, lane, has_data=data is not None, on_the_host=on_the_host)

@@ -8,7 +8,9 @@ from typing import Any
 import torch
 
 from dash_ext.frameworks.pytorch.models import walk
-from dash_ext.frameworks.pytorch.training import measures
+from dash_ext.frameworks.pytorch.training import graph, measures
+from dash_ext.frameworks.pytorch.training.graph import Span
+from dash_ext.frameworks.pytorch.training.layout import Layouts, in_order
 from dash_ext.frameworks.pytorch.training.measures import Taken
 from dash_ext.frameworks.training import LayerSample
 from dash_ext.records.layers import ACTIVATION
@@ -16,15 +18,6 @@ from dash_ext.records.layers import ACTIVATION
 sequence_number = torch._C._autograd._get_sequence_nr
 # A recurrent cell may be called without end, with no backward pass to conclude it.
 _MAX_SPANS = 20_000
-
-
-@dataclass
-class Span:
-    """One call of a layer made the autograd nodes numbered from `first` up to `end`."""
-
-    path: str
-    first: int
-    end: int | None = None
 
 
 @dataclass
@@ -50,8 +43,10 @@ class Body:
         self.trained = False
         # Whether a forward pass has begun since the last backward pass.
         self.running = False
-        # The number of the first autograd node of its latest forward pass.
-        self.first_node = 0
+        self.has_broken = False
+        self.layouts = Layouts()
+        # Its layers' paths as the last sampled step called them.
+        self.order: list[str] = []
         self.listening: Listening | None = None
         self._by_module = by_module
         self._enter()
@@ -71,6 +66,21 @@ class Body:
         # Layers may have been added or replaced.
         self._enter()
         self.listening = Listening(since)
+
+    def layers_before(self, path: str) -> list[str]:
+        """Those with parameters that had returned when this one was called."""
+        modules = dict(walk(self.root()))
+        earlier = self.order[: self.order.index(path)] if path in self.order else []
+        done = [one for one in earlier if one in modules and not f"{path}.".startswith(f"{one}.")]
+        return [one for one in done if one and modules[one]._parameters]
+
+    def read_graph(self, roots: list[Any]) -> None:
+        """Before the backward pass of a sampled step."""
+        assert self.listening is not None
+        nodes, spans = graph.nodes(roots), self.listening.spans
+        self.listening.saved_bytes = graph.saved_bytes(nodes, spans, self.root())
+        self.layouts.learn(in_order(nodes), spans)
+        self.order = list(self.listening.layers)
 
     def listen_afresh(self) -> None:
         if self.listening is not None:

@@ -4,14 +4,22 @@ import bisect
 import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from dash_ext.frameworks.pytorch.training.forward import Span
-
 # About a quarter of a second's work.
 MAX_NODES = 50_000
+
+
+@dataclass
+class Span:
+    """One call of a layer made the autograd nodes numbered from `first` up to `end`."""
+
+    path: str
+    first: int
+    end: int | None = None
 
 
 def nodes(roots: Iterable[Any], limit: int = MAX_NODES) -> list[Any]:

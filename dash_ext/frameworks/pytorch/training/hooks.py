@@ -15,7 +15,6 @@ from torch.optim.optimizer import (
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from dash_ext.frameworks.pytorch.training.follower import Follower
-from dash_ext.frameworks.pytorch.training.forward import sequence_number
 from dash_ext.frameworks.pytorch.training.steady import (
     BACKWARD,
     FORWARD,
@@ -24,7 +23,7 @@ from dash_ext.frameworks.pytorch.training.steady import (
     Steady,
     compiler_callback,
 )
-from dash_ext.frameworks.training import Observer, Trainee, WhenImported
+from dash_ext.frameworks.training import Observer, Options, StopTraining, Trainee, WhenImported
 
 _COMPILER = "torch._dynamo"
 _is_tracing = torch.compiler.is_dynamo_compiling
@@ -52,7 +51,6 @@ class _CallSite:
             return None
         if steady.stage == WAITING and id(module) == steady.first_module and _is_training():
             steady.stage, steady.forward_began = FORWARD, time.perf_counter()
-            steady.first_node = sequence_number()
             return None
         found: Function | None = self._called(module)
         return found
@@ -71,14 +69,10 @@ class Hooks:
         # Importing the compiler takes seconds, and hooks need hiding from it only once it is there.
         when_imported(_COMPILER, self._guarded(self._install))
 
-    @property
-    def discovering(self) -> bool:
-        return self._follower.trainees.discovering
-
-    @discovering.setter
-    def discovering(self, value: bool) -> None:
-        self._follower.trainees.discovering = value
+    def set_options(self, options: Options) -> None:
         self._follower.leave_lane()
+        self._follower.trainees.discovering = options.discover
+        self._follower.breakdowns.options = options
 
     def add(self, model: object, optimizer: object) -> Trainee | None:
         self._follower.leave_lane()
@@ -107,6 +101,8 @@ class Hooks:
             try:
                 if installation is None or installation is self._installation:
                     return function(*args)
+            except StopTraining as stop:
+                raise FloatingPointError(*stop.args) from None
             except Exception as error:  # noqa: BLE001
                 self._observer.failed(error)
             return None

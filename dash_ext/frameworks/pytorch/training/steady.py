@@ -33,7 +33,6 @@ class Steady:
         self.stage = OFF
         # The id of the module whose call begins a forward pass.
         self.first_module = 0
-        self.first_node = 0
         # Readings of `perf_counter`.
         self.step_began = self.forward_began = self.backward_began = self.backward_ended = 0.0
         self.loading: float | None = None

@@ -176,6 +176,21 @@ class Trainees:
             for body in trainee.bodies:
                 body.trained = True
 
+    def latest_bodies(self) -> list[Body]:
+        return next((t.bodies for t in reversed(list(self._by_optimizer.values()))), [])
+
+    def orphans(self, trainee: Trainee) -> list[list[str]]:
+        others = list(self._by_optimizer.values())
+        held = {id(parameter) for other in others for parameter in other.parameters()}
+        return [
+            [
+                name
+                for name, p in _named(body.root())
+                if p is not None and id(p) not in held and p.requires_grad and p.grad is not None
+            ]
+            for body in trainee.bodies
+        ]
+
     def _trains_watched(self, optimizer: Any) -> bool:
         wanted = set(map(id, _parameters(optimizer)))
         return bool(owners.cover(wanted, list(self._watched.values()))[0])

@@ -8,11 +8,10 @@ from dash_ext.frameworks.pytorch.training import forward, measures
 from dash_ext.frameworks.pytorch.training.measures import Taken
 from dash_ext.frameworks.pytorch.training.trainees import Trainee
 from dash_ext.frameworks.training import LayerSample
-from dash_ext.records.layers import ACTIVATION, GRADIENT, UPDATE, WEIGHT
+from dash_ext.records.layers import ACTIVATION, GRADIENT, NO_GRADIENT, UPDATE, WEIGHT
 
 # Of each weight, at most this many values are kept through the step.
 _MOST_KEPT = 1 << 18
-_NO_GRADIENT = "it got no gradient"
 _UNSEEN = "its layers ran inside compiled code, or their `forward` was called directly"
 _PARTLY_UNSEEN = "some of its layers are compiled, and those cannot be seen"
 
@@ -44,7 +43,7 @@ class SampledStep:
             sample = LayerSample(model, name, GRADIENT)
             if parameter.grad is None:
                 measures.describe(sample, parameter)
-                sample.reason = _NO_GRADIENT
+                sample.reason = NO_GRADIENT
                 self._taken.append(Taken(sample))
             else:
                 self._taken.append(measures.take(sample, parameter.grad))
