@@ -7,14 +7,16 @@ export interface Line {
   y: ArrayLike<number>;
   /** An earlier pass over the same steps. */
   faint?: boolean;
+  /** Filled behind the line, with an entry for each `x`, which must then be sorted. */
+  band?: { low: ArrayLike<number>; high: ArrayLike<number> };
 }
 
 /** A shaded range behind the lines. Without `x` it has one low and high, and spans the chart. */
 export interface Area {
   colour: string;
   x?: ArrayLike<number>;
-  low: number[];
-  high: number[];
+  low: ArrayLike<number>;
+  high: ArrayLike<number>;
 }
 
 // With more restarts than this the steps are simply out of order, and are sorted instead.

@@ -39,7 +39,8 @@ export class Plot {
 
   update(lines: Line[], axes: Axes, areas: Area[] = []): void {
     const zoom = axes.x === this.axes.x ? this.zoom : null;
-    [this.lines, this.axes, this.areas] = [lines, axes, areas];
+    const bands = lines.flatMap(({ colour, x, band }) => (band ? [{ colour, x, ...band }] : []));
+    [this.lines, this.axes, this.areas] = [lines, axes, [...areas, ...bands]];
     this.zoomTo(zoom);
   }
 
@@ -57,7 +58,7 @@ export class Plot {
     );
     for (const { x, low, high } of this.areas) {
       const shown = (_: number, i: number) => !x || (x[i] >= from && x[i] <= to);
-      inside.push(...low.filter(shown), ...high.filter(shown));
+      inside.push(...Array.from(low).filter(shown), ...Array.from(high).filter(shown));
     }
     const scale = verticalScale(inside, Math.floor(this.size().height / PIXELS_PER_TICK), axes);
     this.scale = scale;
@@ -153,7 +154,7 @@ export class Plot {
     ctx.clip();
     for (const { colour, x, low, high } of this.areas) {
       const xs = x ?? this.range;
-      const corner = (i: number, side: number[]): [number, number] => [
+      const corner = (i: number, side: ArrayLike<number>): [number, number] => [
         chart.valToPos(xs[i], 'x', true),
         chart.valToPos(this.scale.place(side[x ? i : 0]) ?? NaN, 'y', true),
       ];
