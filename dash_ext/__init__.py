@@ -6,18 +6,20 @@ Jupyter nor any framework.
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dash_ext.analysis.findings.finding import Finding
-from dash_ext.analysis.model_summary import Summary, summary
-from dash_ext.analysis.recording import Recording, sessions
-from dash_ext.analysis.recording import open_recording as open
-from dash_ext.analysis.tensor_preview import Preview, preview
 from dash_ext.api import Session, export, log, start, tensor, watch
 from dash_ext.capture.settings import configure
 from dash_ext.records.device import Device
 from dash_ext.records.errors import FormatError, RecordingWarning
 from dash_ext.records.version import __version__
+
+if TYPE_CHECKING:
+    from dash_ext.analysis.findings.finding import Finding
+    from dash_ext.analysis.model_summary import Summary, summary
+    from dash_ext.analysis.recording import Recording, sessions
+    from dash_ext.analysis.recording import open_recording as open
+    from dash_ext.analysis.tensor_preview import Preview, preview
 
 __all__ = [
     "Device",
@@ -41,8 +43,27 @@ __all__ = [
     "watch",
 ]
 
+# Reading is half of the package, and a run that only records never imports it.
+_ON_FIRST_USE = {
+    "Finding": ("findings.finding", "Finding"),
+    "Preview": ("tensor_preview", "Preview"),
+    "Recording": ("recording", "Recording"),
+    "Summary": ("model_summary", "Summary"),
+    "open": ("recording", "open_recording"),
+    "preview": ("tensor_preview", "preview"),
+    "sessions": ("recording", "sessions"),
+    "summary": ("model_summary", "summary"),
+}
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, "integrations", "widgets"})
+
 
 def __getattr__(name: str) -> Any:
+    if name in _ON_FIRST_USE:
+        module, own_name = _ON_FIRST_USE[name]
+        return getattr(importlib.import_module(f"dash_ext.analysis.{module}"), own_name)
     if name in ("integrations", "widgets"):
         return importlib.import_module(f"dash_ext.{name}")
     raise AttributeError(f"module 'dash_ext' has no attribute {name!r}")

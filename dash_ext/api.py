@@ -11,7 +11,6 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, TypeVar
 
-from dash_ext.analysis.recording import open_recording
 from dash_ext.capture import placement, settings
 from dash_ext.capture.arguments import check_name, check_step
 from dash_ext.capture.automatic import Automatic
@@ -72,6 +71,8 @@ class Session:
 
     def export(self, path: StrPath, *, format: str | None = None, overwrite: bool = False) -> Path:
         """Write everything recorded so far; see `Recording.export`."""
+        from dash_ext.analysis.recording import open_recording
+
         self._recorder.used = True
         self.flush()
         return open_recording(self.path).export(path, format=format, overwrite=overwrite)
@@ -93,9 +94,9 @@ class Session:
     def _tidy(self) -> None:
         """Remove a closed session that we started and the user never used."""
         recorder = self._recorder
+        unused = recorder.implicit and not (recorder.used or recorder.in_child)
         # Another worker's folder means that a forked child has recorded something.
-        alone = not recorder.in_child and len(layout.workers(self.path)) == 1
-        if recorder.implicit and alone and not recorder.used:
+        if unused and len(layout.workers(self.path)) == 1:
             shutil.rmtree(self.path, ignore_errors=True)
 
     def __enter__(self) -> "Session":

@@ -1,10 +1,11 @@
 """The queue between `log` and the writer. The caller's side is the package's one hot path."""
 
+import itertools
 import struct
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,10 @@ from dash_ext.records.columns import Array
 MAX_NAMES = 100_000
 # Remembered sets of names. A loop has a few; this bounds one that invents more at every step.
 _MAX_LAYOUTS = 4096
+# With this many calls queued, or this many values, `log` waits for the writer to catch up.
+_BACKLOG_CALLS, _BACKLOG_VALUES = 8192, 1 << 18
+# What a queued call takes in memory, and each of its values.
+_CALL_BYTES, _VALUE_BYTES = 200, 8
 _PLAIN = frozenset({float, np.float64, np.float32, np.int64, np.int32})
 # A value that has not come from its device by then never will: the device has failed.
 _PENDING_NANOSECONDS = 120 * 10**9
@@ -36,6 +41,8 @@ class MetricQueue:
         self.highest_step: int | None = None
         # How many values have been drained.
         self.rows = 0
+        self.backlog = _BACKLOG_CALLS
+        self._widest = 1
         self._faults = faults
         self.first_step = first_step
         self._layouts: dict[tuple[Any, ...], Layout] = {}
@@ -88,17 +95,52 @@ class MetricQueue:
             codes = struct.pack(f"<{len(names)}i", *(self._codes[name] for name in names))
             if len(self._layouts) >= _MAX_LAYOUTS:
                 self._layouts.clear()
+            self._widest = max(self._widest, len(names))
+            self.backlog = min(_BACKLOG_CALLS, max(2, _BACKLOG_VALUES // self._widest))
             layout = self._layouts[names] = (codes, struct.Struct(f"<{len(names)}d").pack)
         return layout
 
-    def drain(self) -> pa.RecordBatch | None:
+    @property
+    def waiting_bytes(self) -> int:
+        return len(self.calls) * (_CALL_BYTES + _VALUE_BYTES * self._widest)
+
+    def drop_last(self) -> int:
+        """Take back the newest call, and return how many values it had. Its steps still count."""
+        with self._lock:
+            try:
+                call = self.calls.pop()
+            except IndexError:
+                return 0
+            # The gap is itself a call, with no names, which stays at the end while it grows.
+            gap = call if not call[2] else None
+            if gap is None and self.calls and not self.calls[-1][2]:
+                gap = self.calls.pop()
+            gap = gap or (call[0], NO_STEP, b"", Counter())
+            gap[3][call[2]] += call[1] == NO_STEP
+            self.calls.append(gap)
+        return len(call[2]) // 4
+
+    def drain(self) -> Iterator[pa.RecordBatch]:
         """The queued calls as rows, up to the first whose values have not arrived."""
         take = self.calls.popleft
-        calls = [take() for _ in range(len(self.calls))]
-        if any(type(call[3]) is list for call in calls):
-            calls = self._settle(calls)
-        if not calls:
-            return None
+        with self._lock:
+            calls = [take() for _ in range(len(self.calls))]
+        if {type(call[3]) for call in calls} <= {bytes}:
+            yield from [self._batch(calls)] if calls else []
+            return
+        for has_names, run in itertools.groupby(self._settle(calls), lambda call: bool(call[2])):
+            if has_names:
+                yield self._batch(list(run))
+            else:
+                self._count_dropped(sum((gap[3] for gap in run), Counter()))
+
+    def _count_dropped(self, dropped: Counter[bytes]) -> None:
+        for layout, calls in dropped.items():
+            codes = np.frombuffer(layout, "<i4")
+            self._learn_names(int(codes.max(initial=-1)))
+            self._counts[codes] += calls
+
+    def _batch(self, calls: list[Call]) -> pa.RecordBatch:
         times, steps, layouts, values = zip(*calls, strict=True)
         sizes = np.fromiter(map(len, layouts), np.int64, len(layouts)) // 4
         codes = np.frombuffer(b"".join(layouts), "<i4")
@@ -129,7 +171,7 @@ class MetricQueue:
                 arrived = np.array([value is not None for value in values])
                 codes = np.frombuffer(codes, "<i4")[arrived].tobytes()
                 values = np.array([value for value in values if value is not None], "<f8").tobytes()
-            if codes:
+            if codes or type(values) is Counter:
                 settled.append((at, step, codes, values))
         return settled
 

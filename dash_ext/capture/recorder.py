@@ -22,7 +22,7 @@ from dash_ext.capture.steps import StepClock
 from dash_ext.capture.tensors import TensorRows
 from dash_ext.capture.training import Training
 from dash_ext.capture.watching import Watch
-from dash_ext.capture.writer import BACKLOG_CALLS, Writer
+from dash_ext.capture.writer import Writer
 from dash_ext.records.redaction import redact_text
 from dash_ext.records.reports import Report
 from dash_ext.records.tables import report_row
@@ -114,8 +114,8 @@ class Recorder:
             self._upkeep()
         elif memory.countdown <= 0:
             memory.during_training()
-        if len(self._metrics.calls) >= BACKLOG_CALLS:
-            self.writer.catch_up()
+        if len(self._metrics.calls) >= self._metrics.backlog:
+            self.writer.keep_pace()
 
     def tensor(self, name: str, value: object, step: Any, full: bool) -> None:
         if self.closed:

@@ -24,7 +24,7 @@ _MAX_REPORTED = 64
 _UNREPORTED = "others"
 _IDLE_STEPS, _MOST_NAMED = 10, 20
 # Seconds for which a lane stays open. A step off it costs several times as much.
-_LEAST_LANE, _LONGEST_LANE = 0.1, 0.5
+_LEAST_LANE, _LONGEST_LANE = 0.4, 1.0
 
 
 @dataclass
@@ -108,7 +108,8 @@ class Training:
         seconds = 0.0 if health.arriving else min(max(due, _LEAST_LANE), _LONGEST_LANE)
         # The step before a sampled one has to come this way, to ask for it.
         steps = min(member.passes.steps_left(member.steps), self._memory.countdown) - 1
-        if not seconds or steps < 1:
+        # A lane has no brake of its own.
+        if not seconds or steps < 1 or len(self._metrics.calls) >= self._metrics.backlog:
             return None
         lane = Lane(list(values), self._metrics, self._clock, self._writer, seconds, steps)
         self._lane = lane, member

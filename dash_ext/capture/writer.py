@@ -24,15 +24,20 @@ from dash_ext.records.units import format_bytes
 from dash_ext.store import liveness
 from dash_ext.store.worker_files import WorkerFiles
 
-WRITE_SECONDS = 0.1
-# With this many calls queued, `log` waits for the writer to catch up.
-BACKLOG_CALLS = 8192
+# With the pass itself, this keeps what a crash can lose under a quarter of a second.
+WRITE_SECONDS = 0.15
 # A pass that takes longer than this is waiting for a disk that hangs: `log` stops waiting for it.
 _STALL_SECONDS = 0.5
 # `flush` and `close` are more patient, since a slow disk may need a while for a large snapshot.
 _DEADLINE_SECONDS = 10.0
-# Roughly what a queued call, or a queued row without its text and data, takes in memory.
-_CALL_BYTES, _ROW_BYTES = 300, 1000
+# Roughly what a queued row takes in memory, without its text and data.
+_ROW_BYTES = 1000
+
+
+def _size(rows: Row | pa.RecordBatch) -> int:
+    if isinstance(rows, dict):
+        return _ROW_BYTES + len(rows.get("data") or b"") + len(rows.get("text") or "")
+    return int(rows.get_total_buffer_size())
 
 
 class Writer:
@@ -48,6 +53,8 @@ class Writer:
         self._metrics = metrics
         self._faults = faults
         self._rows: deque[tuple[str, Row | pa.RecordBatch]] = deque()
+        # Since the last pass began; close enough without a lock.
+        self._queued_bytes = 0
         self._requests: deque[Bell] = deque()
         self._wake = Bell()
         self._thread: threading.Thread | None = None
@@ -72,9 +79,10 @@ class Writer:
         self._queue(table, batch, len(batch))
 
     def _queue(self, table: str, rows: Row | pa.RecordBatch, count: int) -> None:
-        if len(self._rows) * _ROW_BYTES > settings.current().buffer_bytes and self._stalled():
+        if self._queued_bytes > settings.current().buffer_bytes and self._stalled():
             self._drop(count)
         else:
+            self._queued_bytes += _size(rows)
             self._rows.append((table, rows))
             if self.asleep:
                 self.rouse()
@@ -84,7 +92,7 @@ class Writer:
         self._wake.ring()
 
     def _rest(self) -> None:
-        """With nothing being logged, waking ten times a second would be our main cost."""
+        """With nothing being logged, waking this often would be our main cost."""
         if self._metrics.rows == self._rows_before:
             # Set before looking, so that a call in between either is seen or sees this.
             self.asleep = True
@@ -97,11 +105,16 @@ class Writer:
         self.add("events", {"kind": kind, "name": name, "details": json.dumps(details)})
 
     def catch_up(self) -> None:
+        """Wait for a pass, briefly, and not at all for a disk that hangs."""
+        if not self._stalled():
+            self._wait_for_pass(_STALL_SECONDS)
+
+    def keep_pace(self) -> None:
         """Slow a caller that outruns the disk. If the disk hangs, bound the queue instead."""
         if not self._stalled():
             self._wait_for_pass(_STALL_SECONDS)
-        elif len(self._metrics.calls) * _CALL_BYTES > settings.current().buffer_bytes:
-            self._drop(len(self._metrics.calls.pop()[2]) // 4)
+        elif self._metrics.waiting_bytes > settings.current().buffer_bytes:
+            self._drop(self._metrics.drop_last())
 
     def flush(self) -> None:
         deadline = time.monotonic() + _DEADLINE_SECONDS
@@ -167,15 +180,17 @@ class Writer:
         self._beat(status)
         with self._faults.guard("compacting"):
             self.files.compact(everything=True)
+            self.files.summarise()
         self.files.close()
         for request in self._requests:
             request.ring()
 
     def _write(self, *, final: bool = False) -> None:
         with self._faults.guard("encoding rows"):
-            if self._metrics.calls and (batch := self._metrics.drain()) is not None:
+            for batch in self._metrics.drain():
                 self._append("metrics", batch)
         grouped: dict[str, list[Row]] = {}
+        self._queued_bytes = 0
         for table, row in (self._rows.popleft() for _ in range(len(self._rows))):
             if isinstance(row, dict):
                 grouped.setdefault(table, []).append(row)

@@ -9,6 +9,7 @@ import socket
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -37,6 +38,8 @@ class Heartbeat:
     process_started: float
     # The worker folder's inode, which tells the original from a copy.
     inode: int
+    # By table, the rows that were in the files by then.
+    rows: dict[str, int] = dataclasses.field(default_factory=dict)
 
 
 def now() -> int:
@@ -56,10 +59,24 @@ def _started(pid: int) -> float:
     return psutil.Process(pid).create_time()
 
 
-def beat(folder: Path, status: str, step: int | None, memory: list[dict[str, object]]) -> None:
+def beat(
+    folder: Path,
+    status: str,
+    step: int | None,
+    memory: list[dict[str, object]],
+    rows: dict[str, int] | None = None,
+) -> None:
     pid = os.getpid()
     inode = folder.stat().st_ino
-    heartbeat = Heartbeat(status, now(), step, memory, _place(), pid, _started(pid), inode)
+    heartbeat = Heartbeat(
+        status, now(), step, memory, _place(), pid, _started(pid), inode, rows or {}
+    )
+    write_note(folder / _FILE, vars(heartbeat))
+
+
+def last_seen(folder: Path, time: int, step: int | None) -> None:
+    """The heartbeat of a worker that is known only from a log, which does not say how it ended."""
+    heartbeat = Heartbeat("unknown", time, step, [], place="", pid=0, process_started=0, inode=0)
     write_note(folder / _FILE, vars(heartbeat))
 
 
@@ -88,7 +105,7 @@ def _was_dismissed(heartbeat: Heartbeat, folder: Path) -> bool:
 
 
 def _read(folder: Path) -> Heartbeat | None:
-    note = read_note(folder / _FILE) or {}
+    note: dict[str, Any] = {"rows": {}} | (read_note(folder / _FILE) or {})
     names = [field.name for field in dataclasses.fields(Heartbeat)]
     return Heartbeat(*(note[name] for name in names)) if note.keys() >= set(names) else None
 

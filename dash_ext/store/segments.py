@@ -29,6 +29,7 @@ class SegmentWriter:
             constants["kind"] = tables.KINDS[table][0]
         schema = metadata.labelled(tables.STORED[table], table, constants)
         self._sample = columns.build_batch([], schema)
+        self.written_rows = 0
         self._number = 0
         self._waiting: list[pa.RecordBatch] = []
         self._waiting_size = 0
@@ -39,6 +40,7 @@ class SegmentWriter:
         self._file: io.FileIO | None = None
         self._size = 0
         self._unwritten = bytearray()
+        self._unwritten_rows = 0
 
     @property
     def waiting_bytes(self) -> int:
@@ -60,13 +62,18 @@ class SegmentWriter:
                 self._file = io.FileIO(self._path(), "x")
                 self._unwritten += self._sealer.opening()
             if not self._unwritten:
-                self._unwritten = self._sealer.block(self._table, self._merged())
+                batch = self._merged()
+                self._unwritten = self._sealer.block(self._table, batch)
+                self._unwritten_rows = len(batch)
                 self._waiting, self._waiting_size = [], 0
             # After a failure this goes on in mid-block, so readers never see a hole.
             self._file.seek(self._size)
             written = self._file.write(self._unwritten)
             self._size += written
             del self._unwritten[:written]
+            if not self._unwritten:
+                self.written_rows += self._unwritten_rows
+                self._unwritten_rows = 0
 
     def _merged(self) -> pa.RecordBatch:
         return self._waiting[0] if len(self._waiting) == 1 else pa.concat_batches(self._waiting)
@@ -84,7 +91,7 @@ class SegmentWriter:
     def restart(self) -> None:
         """Begin again with the first segment, in a folder that has been emptied."""
         self.roll()
-        self._number = 0
+        self._number = self.written_rows = 0
 
     def _path(self) -> Path:
         return self._worker.segment(self._table, self._number, LIVE)

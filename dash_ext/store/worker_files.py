@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from dash_ext.store import layout, liveness
+from dash_ext.store import digest, layout, liveness
 from dash_ext.store.compaction import compact
 from dash_ext.store.layout import Identity, Worker
 from dash_ext.store.segments import SegmentWriter
@@ -43,7 +43,12 @@ class WorkerFiles:
             compact(*self._uncompacted.pop())
 
     def beat(self, status: str, step: int | None, memory: list[dict[str, object]]) -> None:
-        liveness.beat(self.worker.folder, status, step, memory)
+        rows = {table: segment.written_rows for table, segment in self._segments.items()}
+        liveness.beat(self.worker.folder, status, step, memory, rows)
+
+    def summarise(self) -> None:
+        """Leave what a table of sessions needs, once every row is in its final file."""
+        digest.save_at_close(self.worker.session)
 
     def restore(self) -> bool:
         """If the folder has been deleted, make it again for the rows to come, and say so."""

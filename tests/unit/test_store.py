@@ -2,6 +2,7 @@
 
 import errno
 import io
+import os
 import shutil
 import warnings
 
@@ -188,7 +189,19 @@ def test_a_cut_file_gives_its_first_rows_and_says_so(stored, data):
     file.write_bytes(whole[: data.draw(st.integers(1, len(whole) - 1))])
     steps, warned = read_damaged(opened)
     assert steps == list(range(len(steps)))
-    assert warned or steps == list(range(30)) or file.suffix == ".arrows"
+    assert warned or steps == list(range(30))
+
+
+@pytest.mark.parametrize("kept", [0, 10])
+def test_rows_that_are_gone_without_a_trace_of_damage_are_missed(files, kept):
+    path = files.worker.segment("metrics", 0, ".arrows")
+    append(files, range(10))
+    size = path.stat().st_size
+    append(files, range(10, 30))
+    files.beat("finished", 29, [])
+    os.truncate(path, size) if kept else path.unlink()
+    with pytest.warns(dash_ext.RecordingWarning, match=f"the last {30 - kept} rows of metrics"):
+        assert dash_ext.open(files.worker.session).metrics().num_rows == kept
 
 
 def test_damage_in_the_middle_costs_only_its_own_block(files):
