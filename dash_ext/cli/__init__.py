@@ -15,11 +15,12 @@ _COMMANDS = {
     "list": "list the sessions in a folder",
     "show": "say how a session went: status, findings, metrics, model and environment",
     "export": "write a session as one Arrow file, one HTML page or a folder of tables",
+    "import": "bring in TensorBoard logs, and tables of metrics in CSV or JSON Lines",
     "run": "run a Python script and record its training",
     "doctor": "say what works on this machine, and how to mend what does not",
 }
-# A submodule called `list` would hide the built-in in this file.
-_MODULES = {"list": "listing"}
+# A submodule called `list` would hide the built-in in this file, and `import` is a keyword.
+_MODULES = {"list": "listing", "import": "importing"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

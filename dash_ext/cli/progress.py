@@ -1,4 +1,4 @@
-"""A progress bar for an export."""
+"""Progress bars, for an export and for an import."""
 
 import time
 from collections import Counter
@@ -11,10 +11,55 @@ import pyarrow as pa
 
 from dash_ext.store.archive import Archive, Cursor, SessionInfo
 
-# An export that is done sooner shows nothing.
+# Work that is done sooner shows nothing.
 _QUIET_SECONDS = 0.5
 _REDRAW_SECONDS = 0.1
 _BAR_WIDTH = 24
+
+
+class _Line:
+    """One line of a terminal, drawn over and over. Any other stream gets nothing."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._due = time.monotonic() + _QUIET_SECONDS if stream.isatty() else float("inf")
+        self._drawn = 0
+
+    def show(self, text: str) -> None:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + _REDRAW_SECONDS
+            self._draw(text)
+
+    def clear(self) -> None:
+        if self._drawn:
+            self._draw("")
+
+    def _draw(self, text: str) -> None:
+        self._stream.write(f"\r{text:<{self._drawn}}\r")
+        self._stream.flush()
+        self._drawn = len(text)
+
+
+def _bar(done: int, total: int) -> str:
+    # What is being read may have grown since it was measured.
+    share = min(1, done / max(1, total))
+    return f"[{'#' * round(share * _BAR_WIDTH):<{_BAR_WIDTH}}] {share:4.0%}"
+
+
+class ByteProgress(_Line):
+    def __init__(self, total: int, stream: TextIO) -> None:
+        super().__init__(stream)
+        self._total, self._done = total, 0
+
+    def advance(self, size: int) -> None:
+        self._done += size
+        self.show(f"Importing {_bar(self._done, self._total)}")
+
+    def __enter__(self) -> "ByteProgress":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.clear()
 
 
 class Progress:
@@ -25,10 +70,9 @@ class Progress:
 
     def __init__(self, archive: Archive, stream: TextIO) -> None:
         self._archive = archive
-        self._stream = stream
-        self._due = time.monotonic() + _QUIET_SECONDS if stream.isatty() else float("inf")
+        self._line = _Line(stream)
         self._passes: Counter[str] = Counter()
-        self._surveyed = self._written = self._drawn = 0
+        self._surveyed = self._written = 0
 
     @property
     def path(self) -> Path:
@@ -44,29 +88,17 @@ class Progress:
     def advance(self, rows: int, *, writing: bool) -> None:
         if writing:
             self._written += rows
+            bar = _bar(self._written, self._surveyed)
+            self._line.show(f"Writing {bar} of {self._surveyed:,} rows")
         else:
             self._surveyed += rows
-        if time.monotonic() >= self._due:
-            self._due = time.monotonic() + _REDRAW_SECONDS
-            self._draw(self._bar() if writing else f"Reading: {self._surveyed:,} rows")
-
-    def _bar(self) -> str:
-        # A live session has grown since the first pass.
-        share = min(1, self._written / max(1, self._surveyed))
-        bar = "#" * round(share * _BAR_WIDTH)
-        return f"Writing [{bar:<{_BAR_WIDTH}}] {share:4.0%} of {self._surveyed:,} rows"
-
-    def _draw(self, line: str) -> None:
-        self._stream.write(f"\r{line:<{self._drawn}}\r")
-        self._stream.flush()
-        self._drawn = len(line)
+            self._line.show(f"Reading: {self._surveyed:,} rows")
 
     def __enter__(self) -> "Progress":
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._drawn:
-            self._draw("")
+        self._line.clear()
 
 
 @dataclass(frozen=True)

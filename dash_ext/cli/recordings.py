@@ -1,4 +1,4 @@
-"""What `list`, `show` and `export` share: finding a recording, and refusing in one line."""
+"""What the commands on sessions share: finding a recording, and refusing in one line."""
 
 import argparse
 import contextlib

@@ -47,7 +47,10 @@ KINDS = {
     "parameters": ("parameter", "buffer"),
     "layers": ("layer",),
     "tensors": ("tensor",),
-    "events": ("status", "resume", "cell_start", "cell_end", "exception", "fault", "evidence"),
+    "events": (
+        *("status", "resume", "cell_start", "cell_end"),
+        *("exception", "fault", "evidence", "import"),
+    ),
 }
 # The one-file export: every table's rows under one schema.
 FLAT = pa.schema([*HEADER, _NAME, _VALUE, pa.field("fields", pa.string()), _DATA])

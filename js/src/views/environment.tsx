@@ -41,7 +41,18 @@ export function Environment(): JSX.Element {
   const { environment } = useParts('environment');
   if (!environment) return <Loading />;
   const { software, config } = environment;
-  if (!software) return <Empty>This recording has no software report.</Empty>;
+  if (!software) {
+    return (
+      <>
+        {config.length > 0 && (
+          <Section title="Config">
+            <Facts facts={config} />
+          </Section>
+        )}
+        <Empty>This recording has no software report.</Empty>
+      </>
+    );
+  }
   const variables = Object.entries(software.environment);
   return (
     <div class="dx-columns">

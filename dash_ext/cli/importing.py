@@ -1,0 +1,103 @@
+"""Bringing in other tools' logs."""
+
+import argparse
+import dataclasses
+import sys
+from pathlib import Path
+
+from dash_ext.analysis.terminal import printable
+from dash_ext.capture.arguments import check_name
+from dash_ext.cli import recordings
+from dash_ext.cli.progress import ByteProgress
+from dash_ext.integrations._importing import discovery, importer
+from dash_ext.integrations._importing.cells import COMMA, POINT
+from dash_ext.integrations._importing.source import Choices, Source, counted
+from dash_ext.store import layout
+
+_MARKS = {"point": POINT, "comma": COMMA}
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help="a folder of logs, a TensorBoard event file, or a table in CSV or JSON Lines",
+    )
+    recordings.declare_options(parser)
+    parser.add_argument(
+        "--name", help="the session's name; for several runs, what theirs begin with"
+    )
+    tables = parser.add_argument_group("for tables")
+    tables.add_argument("--step", metavar="COLUMN", help="the column that holds the steps")
+    tables.add_argument(
+        "--skip", metavar="COLUMN", action="append", default=[], help="a column to leave out"
+    )
+    tables.add_argument("--decimal", choices=_MARKS, help="the decimal mark, if it is ambiguous")
+
+
+def execute(options: argparse.Namespace) -> int:
+    if options.name is not None:
+        try:
+            check_name(options.name, "a session")
+        except ValueError as error:
+            options.parser.error(str(error))
+    choices = Choices(_MARKS.get(options.decimal), options.step, tuple(options.skip))
+    reports: list[dict[str, object]] = []
+    with recordings.refusing(options.parser):
+        sources = _sources(options)
+        with ByteProgress(sum(source.work() for source in sources), sys.stderr) as progress:
+            job = importer.Importer(layout.resolve_root(options.root), choices, progress.advance)
+            for source in sources:
+                try:
+                    result = job.bring_in(source)
+                except (OSError, ValueError) as error:
+                    # One bad run in a folder of a hundred should not hold up the others.
+                    progress.clear()
+                    _say(options, f"{source.path}: {error}")
+                    facts = {"source": str(source.path), "format": source.format}
+                    reports.append(facts | {"outcome": "failed", "error": str(error)})
+                else:
+                    progress.clear()
+                    _tell(options, result)
+                    reports.append(vars(result))
+        if options.json:
+            recordings.print_json(reports)
+    outcomes = {report["outcome"] for report in reports}
+    if outcomes == {importer.EMPTY}:
+        _say(options, "there are no scalars, histograms or hyperparameters to import")
+    return recordings.FAILED if "failed" in outcomes or outcomes == {importer.EMPTY} else 0
+
+
+def _sources(options: argparse.Namespace) -> list[Source]:
+    sources = []
+    for path in options.paths:
+        found, passed_over = discovery.find(Path(path).expanduser())
+        sources += found
+        for note in passed_over:
+            _say(options, f"note: {note}")
+    if options.name is None:
+        return sources
+    several = len(sources) > 1
+    return [dataclasses.replace(s, name=options.name + f"/{s.name}" * several) for s in sources]
+
+
+def _say(options: argparse.Namespace, message: str) -> None:
+    print(f"{options.parser.prog}: {printable(message)}", file=sys.stderr)
+
+
+def _tell(options: argparse.Namespace, result: importer.Result) -> None:
+    if not options.json:
+        amounts = [counted(result.points, "point")]
+        amounts += [counted(result.histograms, "histogram")] * bool(result.histograms)
+        session, content = f"{result.name} ({result.session_id})", " and ".join(amounts)
+        line = {
+            importer.IMPORTED: f"Imported {session}: {content}.",
+            importer.UPDATED: f"Updated {session}: it now has {content}.",
+            importer.UNCHANGED: f"Nothing new in {result.source}: it is {session}.",
+            importer.EMPTY: f"Nothing to import in {result.source}.",
+        }[result.outcome]
+        for text in (line, *(f"  {note}" for note in result.notes)):
+            print(printable(text), flush=True)
+    for warning in result.warnings:
+        _say(options, f"warning: {warning}")

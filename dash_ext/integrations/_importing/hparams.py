@@ -1,0 +1,50 @@
+"""The hparams.yaml that Lightning writes beside its logs."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dash_ext.integrations._importing.draft import Draft
+from dash_ext.records.config import encode_config
+
+_FILE = "hparams.yaml"
+
+
+class _Loader(yaml.SafeLoader):  # type: ignore[misc]
+    """Reads a Python object as the plain data that it was saved with, and builds none."""
+
+
+def _plain(loader: _Loader, tag: str, node: Any) -> Any:
+    if isinstance(node, yaml.MappingNode):
+        pairs = loader.construct_pairs(node, deep=True)
+        return {str(key): value for key, value in pairs}
+    if isinstance(node, yaml.SequenceNode):
+        return loader.construct_sequence(node, deep=True)
+    return node.value or tag.rpartition(":")[2]
+
+
+_Loader.add_multi_constructor("", _plain)
+
+
+def read_beside(folder: Path, draft: Draft) -> None:
+    path = folder / _FILE
+    if not path.is_file():
+        return
+    try:
+        with path.open("rb") as file:
+            fields = yaml.load(file, _Loader) or {}
+        if not isinstance(fields, dict):
+            raise ValueError("it is not a mapping")
+        encode_config(fields)
+    except yaml.MarkedYAMLError as error:
+        # Its own message quotes the line, which may hold a secret.
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        draft.losses.append(f"{_FILE} is left out: it is not valid YAML{line}")
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        draft.losses.append(f"{_FILE} is left out: {str(error).splitlines()[0]}")
+    else:
+        # Event files hold the same settings flattened, with every number as a float.
+        if fields:
+            draft.config = {k: v for k, v in draft.config.items() if k.split("/")[0] not in fields}
+        draft.config |= fields

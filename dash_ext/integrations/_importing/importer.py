@@ -1,0 +1,167 @@
+"""Making a source a session, once."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dash_ext.integrations._importing import metric_tables, overlap
+from dash_ext.integrations._importing.draft import Draft
+from dash_ext.integrations._importing.hparams import read_beside
+from dash_ext.integrations._importing.source import Advance, Choices, Source, SourceError
+from dash_ext.store import atomic, digest, layout
+from dash_ext.store.notes import read_note, write_note
+from dash_ext.store.session_folder import SessionFolder, is_session
+
+IMPORTED, UPDATED, UNCHANGED, EMPTY = "imported", "updated", "unchanged", "empty"
+_NOTE = "import.json"
+
+
+@dataclass(frozen=True)
+class Result:
+    source: str
+    format: str
+    outcome: str
+    session_id: str | None
+    name: str | None
+    path: str | None
+    points: int
+    histograms: int
+    notes: list[str]
+    warnings: list[str]
+
+
+class Importer:
+    def __init__(self, root: Path, choices: Choices, advance: Advance) -> None:
+        self._root = root
+        self._choices = choices
+        self._advance = advance
+        folders = (Path(entry.path) for entry in layout.entries(root))
+        self._earlier = {
+            folder: note
+            for folder in sorted(folders)
+            if (note := read_note(folder / _NOTE)) and is_session(folder)
+        }
+        # Sessions that stand for a source of this call. One seed's short run is the start of its
+        # long one, and in one folder of logs they are still two runs.
+        self._taken: set[Path] = set()
+
+    def bring_in(self, source: Source) -> Result:
+        identity = layout.new_identity(source.name, str(source.path))
+        with self._drafted(source, identity) as draft:
+            if not draft.heads and not draft.config:
+                if draft.losses:
+                    raise SourceError("; ".join(draft.losses))
+                return _result(source, EMPTY, draft, None)
+            folder, relation = self._match(source, draft)
+            if folder is None:
+                folder = self._publish(source, draft)
+            if relation == overlap.LESS:
+                draft.notes.append("the session holds all of this, and more")
+            if relation != overlap.MORE:
+                return _result(
+                    source, UNCHANGED if relation else IMPORTED, draft, self._take(folder)
+                )
+        # Every file names its session, which was not known until the rows had been compared.
+        self._advance(-source.work())
+        kept = dataclasses.replace(identity, session_id=SessionFolder(folder).info().session_id)
+        with self._drafted(source, kept) as draft:
+            self._replace(folder, source, draft)
+            return _result(source, UPDATED, draft, self._take(folder))
+
+    def _take(self, folder: Path) -> Path:
+        self._taken.add(folder)
+        return folder
+
+    @contextlib.contextmanager
+    def _drafted(self, source: Source, identity: layout.Identity) -> Iterator[Draft]:
+        with atomic.draft(self._root / identity.session_id) as hidden:
+            # This makes the root. The rows go a level down, where no list of sessions looks.
+            layout.create_session(hidden, identity)
+            with contextlib.closing(Draft(hidden / identity.session_id, identity)) as draft:
+                if source.format == "tensorboard":
+                    _read_events(source, draft, self._advance)
+                else:
+                    metric_tables.read(source, draft, self._choices, self._advance)
+                read_beside(source.files[0].path.parent, draft)
+                draft.finish(source.format)
+                yield draft
+
+    def _match(self, source: Source, draft: Draft) -> tuple[Path | None, str | None]:
+        heads = set(draft.heads.values())
+        partial: list[tuple[bool, Path, str]] = []
+        for folder, note in self._earlier.items():
+            theirs = set(note.get("heads", ()))
+            moved = note.get("source") != str(source.path)
+            if not (heads <= theirs or theirs <= heads) or (moved and bool(heads) != bool(theirs)):
+                continue
+            open_ended = bool(note.get("open_ended")) and not moved
+            relation = overlap.compare(draft.folder, folder, open_ended=open_ended)
+            if relation == overlap.SAME:
+                return folder, relation
+            # What was recorded into a session after its import must not be replaced.
+            resumed = len(layout.workers(folder)) != note.get("workers")
+            if relation and folder not in self._taken and (relation == overlap.LESS or not resumed):
+                partial.append((moved, folder, relation))
+        return min(partial)[1:] if partial else (None, None)
+
+    def _publish(self, source: Source, draft: Draft) -> Path:
+        created = draft.first_time or draft.identity.created
+        layout.create_session(draft.folder, dataclasses.replace(draft.identity, created=created))
+        note = _note(source, draft)
+        write_note(draft.folder / _NOTE, note)
+        folder = self._root / draft.identity.session_id
+        digest.save_at_close(draft.folder)
+        os.rename(draft.folder, folder)
+        self._earlier[folder] = note
+        return folder
+
+    def _replace(self, folder: Path, source: Source, draft: Draft) -> None:
+        """Only the rows, so that the session keeps its name, tags and notes."""
+        note = _note(source, draft)
+        rows, outdated = folder / layout.WORKERS, draft.folder / "outdated"
+        try:
+            os.rename(rows, outdated)
+            os.rename(draft.folder / layout.WORKERS, rows)
+        finally:
+            if not rows.exists():
+                os.rename(outdated, rows)
+        write_note(folder / _NOTE, note)
+        (folder / digest.FILE).unlink(missing_ok=True)
+        digest.save_at_close(folder)
+        self._earlier[folder] = note
+
+
+def _read_events(source: Source, draft: Draft, advance: Advance) -> None:
+    # Imported here because it needs the extra, and tables do not.
+    from dash_ext.integrations._importing import event_runs
+
+    event_runs.read(source, draft, advance)
+
+
+def _note(source: Source, draft: Draft) -> dict[str, Any]:
+    return {
+        "source": str(source.path),
+        "heads": sorted(draft.heads.values()),
+        "workers": len(layout.workers(draft.folder)),
+        "open_ended": draft.open_ended,
+    }
+
+
+def _result(source: Source, outcome: str, draft: Draft, folder: Path | None) -> Result:
+    info = None if folder is None else SessionFolder(folder).info()
+    return Result(
+        source=str(source.path),
+        format=source.format,
+        outcome=outcome,
+        session_id=info.session_id if info else None,
+        name=info.name if info else None,
+        path=str(folder) if folder else None,
+        points=draft.points,
+        histograms=draft.histograms,
+        notes=draft.notes,
+        warnings=draft.losses,
+    )
