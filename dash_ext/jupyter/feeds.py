@@ -17,6 +17,7 @@ from dash_ext import api
 from dash_ext.analysis import still
 from dash_ext.analysis.assets import read_asset
 from dash_ext.analysis.board import PARTS, Board
+from dash_ext.analysis.comparison import Comparison
 from dash_ext.analysis.frames import pack
 from dash_ext.capture.faults import Faults
 from dash_ext.jupyter import client
@@ -89,16 +90,38 @@ class _Feed(anywidget.AnyWidget):
         return sum(map(len, frames.values()))
 
 
+class _ComparisonFeed(anywidget.AnyWidget):
+    _esm = "export default {};"
+    comparison = traitlets.Bytes().tag(sync=True)
+
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison = comparison
+        self._have = ""
+        self.views = 0
+        super().__init__()
+
+    def push(self) -> int:
+        # What was last sent stays on screen if a session is deleted.
+        if not all(path.exists() for path in self._comparison.paths):
+            return 0
+        part = self._comparison.part()
+        if part["revision"] == self._have:
+            return 0
+        self._have = part["revision"]
+        self.comparison = frame = pack({"parts": {"comparison": part}})
+        return len(frame)
+
+
 class _Pusher:
     """The one thread behind all feeds. It ends when no view is left."""
 
     def __init__(self) -> None:
-        self.feeds: dict[Path | None, _Feed] = {}
+        self.feeds: dict[Path | tuple[Path, ...] | None, _Feed | _ComparisonFeed] = {}
         self._faults = Faults()
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
 
-    def _watched(self) -> list[_Feed]:
+    def _watched(self) -> list[_Feed | _ComparisonFeed]:
         return [feed for feed in list(self.feeds.values()) if feed.views]
 
     def start(self) -> None:
@@ -137,22 +160,16 @@ class _Pusher:
 pusher = _Pusher()
 
 
-class View(anywidget.AnyWidget):
+class _FedView(anywidget.AnyWidget):
     _esm = _VIEW_MODULE
     _code = anywidget.WidgetTrait().tag(sync=True)
     _feed = anywidget.WidgetTrait().tag(sync=True)
     _view = traitlets.Unicode().tag(sync=True)
     # Narrows the view to some devices, or to one tensor.
     _only = traitlets.List(traitlets.Unicode()).tag(sync=True)
-    _sections: tuple[str, ...] = still.SECTIONS
     _counted = False
 
-    def __init__(self, path: Path | None, view: str, **traits: Any) -> None:
-        if path is None:
-            api.shown().flush()
-        feed = pusher.feeds.get(path)
-        if feed is None or feed.comm is None:
-            feed = pusher.feeds[path] = _Feed(path)
+    def __init__(self, feed: _Feed | _ComparisonFeed, view: str, **traits: Any) -> None:
         feed.push()
         super().__init__(_code=_code(), _feed=feed, _view=view, **traits)
         if client.is_live():
@@ -166,6 +183,26 @@ class View(anywidget.AnyWidget):
             self._feed.views -= 1
             pusher.stop_if_unwatched()
         super().close()
+
+
+class ComparisonView(_FedView):
+    def __init__(self, comparison: Comparison) -> None:
+        feed = pusher.feeds.get(comparison.paths)
+        if feed is None or feed.comm is None:
+            feed = pusher.feeds[comparison.paths] = _ComparisonFeed(comparison)
+        super().__init__(feed, "compare")
+
+
+class View(_FedView):
+    _sections: tuple[str, ...] = still.SECTIONS
+
+    def __init__(self, path: Path | None, view: str, **traits: Any) -> None:
+        if path is None:
+            api.shown().flush()
+        feed = pusher.feeds.get(path)
+        if feed is None or feed.comm is None:
+            feed = pusher.feeds[path] = _Feed(path)
+        super().__init__(feed, view, **traits)
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         self._feed.push()

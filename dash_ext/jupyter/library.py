@@ -7,14 +7,17 @@ from collections import OrderedDict, deque
 from pathlib import Path
 
 from dash_ext.analysis.board import Board
+from dash_ext.analysis.comparison import Comparison
 from dash_ext.analysis.frames import Part
+from dash_ext.analysis.session_table import SessionTable
 from dash_ext.jupyter import rendezvous
 from dash_ext.jupyter.rendezvous import Served
 from dash_ext.records.errors import FormatError
 from dash_ext.store import catalog, layout
+from dash_ext.store.session_folder import SessionFolder, is_session
 
 # A board holds a few megabytes. So many are kept, so that polling reads only new rows.
-_MAX_BOARDS = 16
+_MAX_BOARDS, _MAX_COMPARISONS = 16, 8
 # The search for session folders is bounded, since a root may be a whole home directory.
 _SEARCH_DEPTH, _SEARCH_SECONDS, _SEARCH_AGAIN_SECONDS = 5, 0.5, 10.0
 _NEVER_SEARCHED = frozenset({"node_modules", "site-packages", "__pycache__"})
@@ -25,6 +28,8 @@ class Library:
         self._served = served
         self._connections = connections
         self._boards: OrderedDict[Path, Board] = OrderedDict()
+        self._comparisons: OrderedDict[tuple[Path, ...], Comparison] = OrderedDict()
+        self._table = SessionTable()
         self._lock = threading.Lock()
         self._roots: set[Path] = set()
         self._searched = -float("inf")
@@ -38,6 +43,21 @@ class Library:
             raise PermissionError(
                 "this recording is outside the server's root and the folders in DashExt.folders"
             )
+        return path
+
+    def changeable(self, name: str) -> Path:
+        """The folder of a session that may be annotated or deleted."""
+        path = self.locate(name)
+        if not path.exists():
+            raise FileNotFoundError(f"there is no session at {self._served.name(path)}")
+        if self._served.name(path) != name:
+            raise PermissionError("a session is changed by its own path, not by a link or a detour")
+        if any(top.is_relative_to(path) for top in (self._served.root, *self._served.folders)):
+            raise PermissionError("this is one of the folders that the server serves")
+        # A stranger's folder may have our file names, but neither of our checksummed files.
+        info = SessionFolder(path).info() if path.is_dir() and is_session(path) else None
+        if info is None or (info.created is None and info.updated is None):
+            raise FormatError(f"{path.name} is not a session's folder")
         return path
 
     def _pointer(self, kernel: str) -> rendezvous.Pointer | None:
@@ -61,6 +81,18 @@ class Library:
             if len(self._boards) > _MAX_BOARDS:
                 self._boards.popitem(last=False)
         return self._served.name(path), board
+
+    def comparison(self, names: list[str]) -> Comparison:
+        paths = tuple(map(self.locate, names))
+        if gone := [self._served.name(path) for path in paths if not path.exists()]:
+            raise FileNotFoundError(f"There is no session or export at {gone[0]}.")
+        comparison = self._comparisons.get(paths) or Comparison(paths)
+        with self._lock:
+            self._comparisons[paths] = comparison
+            self._comparisons.move_to_end(paths)
+            if len(self._comparisons) > _MAX_COMPARISONS:
+                self._comparisons.popitem(last=False)
+        return comparison
 
     def kernel_session(self, kernel: str) -> Part | None:
         pointer = self._pointer(kernel)
@@ -98,25 +130,31 @@ class Library:
             self._ended[path] = state, alerts
         return alerts
 
-    def sessions(self, kernel: str, notebook: str) -> Part:
-        """All sessions, the newest first, and which of them is this notebook's."""
+    def sessions(
+        self, kernel: str, notebook: str, table: bool = False, columns: list[str] | None = None
+    ) -> Part:
+        """All sessions, the newest first, which of them is this notebook's, and their `table`."""
         document = self._served.resolve(notebook) if notebook else None
-        found = [
-            item for root in self._find_roots(document) for item in catalog.list_sessions(root)
-        ]
+        found, names = [], {}
+        for root in self._find_roots(document):
+            # Worked out once a folder, since it takes as long as reading a session.
+            name = self._served.name(root)
+            prefix = "" if name == "." else f"{name.rstrip('/')}/"
+            for path, info in catalog.list_sessions(root):
+                found.append((path, info))
+                names[path] = prefix + path.name
         found.sort(key=lambda item: item[1].created or 0, reverse=True)
-        listed = [vars(info) | {"path": self._served.name(path)} for path, info in found]
-        own = (
-            entry
-            for entry in listed
-            if document and entry["origin"] and self._served.resolve(entry["origin"]) == document
-        )
+        listed = [vars(info) | {"path": names[path]} for path, info in found]
+        origins = {info.origin for _, info in found if info.origin} if document else set()
+        ours = {origin for origin in origins if self._served.resolve(origin) == document}
+        own = (entry for entry in listed if entry["origin"] in ours)
         pointer = self._pointer(kernel)
         current = self.kernel_session(kernel) or next(own, None)
         return {
             "sessions": listed,
             "current": current and current["path"],
             "unserved": pointer is not None and self._served.resolve(pointer.session) is None,
+            "table": self._table.part(found, columns) if table else None,
         }
 
     def _find_roots(self, document: Path | None) -> set[Path]:
@@ -139,6 +177,8 @@ class Library:
             entries = layout.entries(folder)
             if any(entry.name == layout.IDENTITY_FILE for entry in entries):
                 found.add(folder.parent)
+                # A session's own folders hold no others.
+                entries = [entry for entry in entries if entry.name != layout.WORKERS]
             for entry in entries if depth < _SEARCH_DEPTH else ():
                 if entry.name == layout.ROOT_NAME:
                     found.add(Path(entry.path))

@@ -38,6 +38,7 @@ USAGE = """\
 %dash stop              close this session
 %dash list              the sessions in this folder
 %dash open PATH         the dashboard of a session (by path, id or name) or of an export
+%dash compare A B ...   several of those: curves, groups of seeds, and where they differ
 %dash help              this text"""
 
 _PANEL_TARGET = "dash_ext.panel"
@@ -81,6 +82,7 @@ class DashMagic(Magics):
             "stop": self._stop,
             "list": self._list,
             "open": self._open,
+            "compare": self._compare,
         }
         try:
             if not command or command.startswith("#"):
@@ -167,6 +169,15 @@ class DashMagic(Magics):
     def _open(self, arguments: _Arguments, text: str) -> None:
         arguments.add_argument("path")
         self._outputs.show(catalog.find_session(arguments.read(text).path, self._root()))
+
+    def _compare(self, arguments: _Arguments, text: str) -> None:
+        arguments.add_argument("sessions", nargs="+", metavar="SESSION")
+        names, root = arguments.read(text).sessions, self._root()
+        paths = [catalog.find_session(name, root) for name in names]
+        for name, path in zip(names, paths, strict=True):
+            if not path.exists():
+                raise ValueError(f"{name!r} is no path, nor the name or id of a session in {root}")
+        self._outputs.show_comparison(paths)
 
     @staticmethod
     def _root() -> Path:

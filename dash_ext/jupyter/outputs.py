@@ -7,8 +7,9 @@ from typing import Any
 from IPython.display import DisplayHandle, display
 
 from dash_ext import api
-from dash_ext.analysis import still, still_findings
+from dash_ext.analysis import still, still_comparison, still_findings
 from dash_ext.analysis.board import Board
+from dash_ext.analysis.comparison import Comparison
 from dash_ext.analysis.frames import MIME_TYPE
 from dash_ext.jupyter import client
 from dash_ext.probes.software import process_id
@@ -59,11 +60,35 @@ class Output:
         self._handle.update(self._bundle(board, picture), raw=True)
 
 
+class ComparisonOutput:
+    def __init__(self, paths: list[Path]) -> None:
+        self.comparison = Comparison(paths)
+        self._handle = DisplayHandle()
+        names = list(map(client.served_name, self.comparison.paths))
+        self._live: dict[str, Any] = {}
+        if None not in names:
+            self._live = {MIME_TYPE: {"view": "compare", "paths": names}}
+        elif client.is_live():
+            from dash_ext.jupyter.feeds import ComparisonView
+
+            self._live = widget_bundle(ComparisonView(self.comparison).model_id)
+        self._handle.display(self._bundle(), raw=True)
+
+    def _bundle(self) -> dict[str, Any]:
+        return still_comparison.bundle(self.comparison.part()) | self._live
+
+    def update(self) -> None:
+        # If one of its sessions has been deleted, the last picture is all that is left of it.
+        if all(path.exists() for path in self.comparison.paths):
+            self._handle.update(self._bundle(), raw=True)
+
+
 class Outputs:
     """The outputs that follow the current session, whose pictures are renewed as cells end."""
 
     def __init__(self) -> None:
         self._following: list[Output] = []
+        self._comparisons: list[ComparisonOutput] = []
         self._board: Board | None = None
         self._pictured: object = None
 
@@ -82,6 +107,15 @@ class Outputs:
         if path is None and client.connection() is not None:
             self._following = [*self._following, output][-_MAX_FOLLOWING:]
 
+    def show_comparison(self, paths: list[Path]) -> None:
+        session = api.latest()
+        current = session is not None and session.path in paths
+        if session is not None and current:
+            session.flush()
+        output = ComparisonOutput(paths)
+        if current and client.connection() is not None:
+            self._comparisons = [*self._comparisons, output][-_MAX_FOLLOWING:]
+
     def show_findings(self) -> None:
         findings = self._current_board().part("findings")["findings"]
         display(still_findings.bundle(findings), raw=True)
@@ -91,7 +125,7 @@ class Outputs:
 
     def refresh(self) -> None:
         """Renew the pictures, unless only the clock and the memory readings have moved."""
-        if not self._following:
+        if not self._following and not self._comparisons:
             return
         session = api.latest()
         if session is None or not session.path.exists():
@@ -100,7 +134,14 @@ class Outputs:
         state = (session.path, recorder.closed, recorder.progress())
         if state != self._pictured:
             self._pictured = state
-            board = self._current_board()
-            picture = still_bundle(board)
-            for output in self._following:
-                output.update(board, picture)
+            if self._following:
+                board = self._current_board()
+                picture = still_bundle(board)
+                for output in self._following:
+                    output.update(board, picture)
+            else:
+                session.flush()
+            for compared in self._comparisons:
+                compared.update()
+            # Those of an earlier session have now had their last picture.
+            self._comparisons = [c for c in self._comparisons if session.path in c.comparison.paths]

@@ -22,10 +22,17 @@ class SessionInfo:
     step: int | None = None
     # Each device's `device`, `used` and `limit` at the last heartbeat.
     memory: list[dict[str, object]] = field(default_factory=list)
+    # Set by the user afterwards, as `name` may be.
+    tags: list[str] = field(default_factory=list)
+    note: str = ""
+    hidden: bool = False
 
     @staticmethod
     def known_fields(fields: dict[str, Any]) -> dict[str, Any]:
-        return {f.name: fields[f.name] for f in dataclasses.fields(SessionInfo) if f.name in fields}
+        return {name: fields[name] for name in _FIELDS if name in fields}
+
+
+_FIELDS = [one.name for one in dataclasses.fields(SessionInfo)]
 
 
 class Cursor(Protocol):

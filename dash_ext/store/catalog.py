@@ -1,12 +1,15 @@
 """Finding recordings: what a path holds, and which sessions a folder holds."""
 
 import contextlib
+import shutil
+import uuid
 from pathlib import Path
 
 from dash_ext.records.errors import FormatError
 from dash_ext.store import layout
 from dash_ext.store.archive import Archive, SessionInfo
 from dash_ext.store.exported import Export, is_export_folder
+from dash_ext.store.liveness import RUNNING
 from dash_ext.store.session_folder import SessionFolder, is_session
 
 
@@ -24,8 +27,10 @@ def open_archive(path: Path, *, salvage: bool = False) -> Archive:
 
 def signature(path: Path) -> tuple[int, int] | None:
     """Changes when an export is replaced or a folder made again, but not as a session grows."""
+    # A session's folder itself changes with each annotation.
+    identity = path / layout.IDENTITY_FILE
     try:
-        stat = path.stat()
+        stat = (identity if identity.exists() else path).stat()
     except OSError:
         return None
     return stat.st_ino, stat.st_mtime_ns
@@ -34,7 +39,11 @@ def signature(path: Path) -> tuple[int, int] | None:
 def list_sessions(root: Path) -> list[tuple[Path, SessionInfo]]:
     """The sessions directly in `root`, the oldest first."""
     found = []
-    for path in (Path(entry.path) for entry in layout.entries(root) if entry.is_dir()):
+    for entry in layout.entries(root):
+        # A hidden `.tmp` folder is on its way in or out.
+        if not entry.is_dir() or (entry.name.startswith(".") and entry.name.endswith(".tmp")):
+            continue
+        path = root / entry.name
         # One that is in a newer format is still listed: opening it says what to do.
         with contextlib.suppress(OSError):
             if is_session(path):
@@ -56,3 +65,19 @@ def find_session(reference: layout.StrPath, root: Path) -> Path:
         return path.resolve()
     named = [p for p, info in list_sessions(root) if str(reference) in (info.session_id, info.name)]
     return named[-1] if named else path.resolve()
+
+
+def delete_session(path: Path) -> None:
+    """Remove a session's folder with all that is in it, unless the session is running."""
+    info = SessionFolder(path).info()
+    if info.status == RUNNING:
+        raise ValueError(f"{info.name} is still running, so it cannot be deleted")
+    # Renamed first, so that no reader and no resume meets half a session.
+    leaving = path.rename(path.with_name(f".{uuid.uuid4().hex[:12]}.tmp"))
+    try:
+        if SessionFolder(leaving).info().status == RUNNING:
+            raise ValueError(f"{info.name} has just been resumed, so it cannot be deleted")
+        shutil.rmtree(leaving)
+    finally:
+        if leaving.exists():
+            leaving.rename(path)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dash_ext.records import columns, tables
 from dash_ext.records.errors import FormatError
-from dash_ext.store import layout, liveness, metadata
+from dash_ext.store import annotations, layout, liveness, metadata
 from dash_ext.store.archive import SessionInfo
 from dash_ext.store.layout import COMPACTED, LIVE, Worker
 from dash_ext.store.liveness import RUNNING, read_heartbeat
@@ -58,16 +58,17 @@ class SessionFolder:
         self._identity = SessionInfo.known_fields(note)
 
     def info(self) -> SessionInfo:
+        identity = self._identity | annotations.read(self.path)
         latest = {worker.worker_id: worker for worker in layout.workers(self.path)}
         heard = {w: beat for w in latest.values() if (beat := read_heartbeat(w.folder))}
         beats = list(heard.values())
         if not beats:
-            return SessionInfo(**self._identity)
+            return SessionInfo(**identity)
         statuses = {beat.status for beat in beats}
         steps = [beat.step for beat in beats]
         steps += [_dying_step(w, beat.time) for w, beat in heard.items() if beat.status == "killed"]
         return SessionInfo(
-            **self._identity,
+            **identity,
             status=next((status for status in _STATUS_ORDER if status in statuses), "unknown"),
             updated=max(beat.time for beat in beats),
             step=max((step for step in steps if step is not None), default=None),
@@ -107,6 +108,10 @@ class _Stream:
         self._tail: Tail | None = None
         self._past_losses: list[str] = []
         self._cut_short = False
+        # A file that is cut between two blocks, or is missing, shows no damage of its own.
+        heartbeat = read_heartbeat(worker.folder)
+        ended = heartbeat is not None and heartbeat.status != RUNNING
+        self._unread = heartbeat.rows.get(table, 0) if heartbeat and ended else 0
 
     def read(self) -> Iterator[pa.RecordBatch]:
         # Listed before reading: a segment with a successor then is certain to be complete.
@@ -123,11 +128,17 @@ class _Stream:
                 return
             else:
                 self._cut_short = self._tail.loose_bytes > 0
-            self._past_losses = self.losses()
+            self._past_losses = self._damage()
             self._number += 1
             self._path, self._tail, self._cut_short = None, None, False
 
     def losses(self) -> list[str]:
+        if (damage := self._damage()) or self._unread <= 0:
+            return damage
+        folder = self._name(self._worker.folder)
+        return [f"the last {self._unread:,} rows of {self._table} in {folder} are missing"]
+
+    def _damage(self) -> list[str]:
         if self._tail is None:
             return list(self._past_losses)
         ending = f"{self._tail.name} is cut short or damaged: its rows after the first "
@@ -144,6 +155,7 @@ class _Stream:
             self._path, self._tail = path, Tail(self._name(path), self._table, skip_rows=seen)
         with file:
             for batch in self._tail.read(file):
+                self._unread -= len(batch)
                 yield tables.complete(batch, self._table, self._tail.labels)
         if path.suffix == COMPACTED and not self._tail.closed:
             self._tail.loose_bytes = max(1, self._tail.loose_bytes)
