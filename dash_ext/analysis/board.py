@@ -1,5 +1,6 @@
 """The queries that views ask. The server, the widgets and the exported page all use these."""
 
+import math
 import threading
 import uuid
 from collections import Counter
@@ -12,12 +13,17 @@ from dash_ext.analysis.curves import Curves
 from dash_ext.analysis.findings import find
 from dash_ext.analysis.findings.finding import Finding, finding_part
 from dash_ext.analysis.findings.run import Run
+from dash_ext.analysis.findings.trends import Trends
 from dash_ext.analysis.frames import Part
 from dash_ext.analysis.layer_parts import LayerHealth
 from dash_ext.analysis.memory_parts import MemoryUse
 from dash_ext.analysis.metric_order import arranged
+from dash_ext.analysis.read_ahead import read_ahead
 from dash_ext.analysis.report_parts import Notices, Reports
+from dash_ext.analysis.resumes import MetricCurves, Resumes
 from dash_ext.analysis.tensor_parts import RecordedTensors, Weights
+from dash_ext.analysis.timeline import Timeline
+from dash_ext.records import columns
 from dash_ext.records.layers import BUDGET, COST
 from dash_ext.store.archive import Archive, Cursor
 from dash_ext.store.catalog import signature
@@ -27,6 +33,7 @@ from dash_ext.store.exported import Export
 PARTS = {
     "summary": ("events", "reports"),
     "metrics": ("metrics",),
+    "timeline": ("events", "metrics"),
     "resources": ("resources",),
     "memory": ("events",),
     "environment": ("reports",),
@@ -50,24 +57,33 @@ class Board:
         self._cursors: dict[str, Cursor] = {}
         self._rows: Counter[str] = Counter()
         self._reports, self._notices = Reports(), Notices()
-        metrics = Curves(("name",))
+        self._resumes, self._metrics, timeline = Resumes(), MetricCurves(), Timeline()
+        # How many resumes the metrics were split by, and the highest step among them.
+        self._split_by, self._highest = 0, -math.inf
         resources = Curves(("device", "name"), latest=("unit", "source", "reason"))
         weights, layers, tensors = Weights(), LayerHealth(), RecordedTensors()
         memory = MemoryUse()
 
         self._run = run = Run(self._reports, resources)
         self._readers: dict[str, list[Callable[[pa.RecordBatch], None]]] = {
-            "events": [self._notices.add, run.add_events, memory.add],
+            "events": [
+                self._notices.add,
+                run.add_events,
+                memory.add,
+                self._resumes.add,
+                timeline.add,
+            ],
             "reports": [self._reports.add],
             "parameters": [self._reports.add_parameters],
-            "metrics": [metrics.add, run.add_metrics],
+            "metrics": [self._add_metrics],
             "resources": [resources.add, run.last_moments.add_resources],
             "layers": [weights.add, layers.add, run.add_layers],
             "tensors": [tensors.add],
         }
         self._makers: dict[str, Callable[[], Part]] = {
             "summary": self._summary,
-            "metrics": lambda: arranged(metrics.part()),
+            "metrics": lambda: arranged(self._metrics.part()),
+            "timeline": lambda: timeline.part(self._metrics.standing.longest()),
             "resources": resources.part,
             "memory": memory.part,
             "environment": self._reports.environment,
@@ -100,6 +116,9 @@ class Board:
                 revision = f"{self._id}-{sum(self._rows[table] for table in PARTS[name])}"
                 if name == "summary":
                     revision += f"-{self._info.status}-{self._info.updated}-{len(self.losses())}"
+                    revision += f"-{hash((self._info.name, self._info.note, *self._info.tags))}"
+                elif name == "metrics":
+                    revision += f"-{self._split_by}"
                 elif name == "findings":
                     revision += f"-{self._info.status}"
                 if have.get(name) != revision:
@@ -118,8 +137,28 @@ class Board:
     def _catch_up(self, names: list[str]) -> None:
         # Taken first: if it says "finished", every row is there to be read.
         self._info = self.archive.info()
-        for table in dict.fromkeys(table for name in names for table in PARTS[name]):
+        tables = dict.fromkeys(table for name in names for table in PARTS[name])
+        if "metrics" in tables:
+            self._read("events")
+            self._heed_resumes()
+            tables.pop("events", None)
+        for table in tables:
             self._read(table)
+
+    def _heed_resumes(self) -> None:
+        """A resume that abandons rows already taken in makes us read the metrics afresh."""
+        starts = list(self._resumes.starts.values())
+        if any(step <= self._highest for step in starts[self._split_by :]):
+            self._metrics, self._run.trends, self._highest = MetricCurves(), Trends(), -math.inf
+            del self._cursors["metrics"], self._rows["metrics"]
+        self._split_by = len(starts)
+
+    def _add_metrics(self, batch: pa.RecordBatch) -> None:
+        self._highest = max(self._highest, int(columns.to_numpy(batch["step"]).max()))
+        for tail, rows in self._resumes.split(batch):
+            self._metrics.add(tail, rows)
+            if tail is None:
+                self._run.add_metrics(rows)
 
     def losses(self) -> list[str]:
         return list(dict.fromkeys(loss for c in self._cursors.values() for loss in c.losses()))
@@ -127,7 +166,7 @@ class Board:
     def _read(self, table: str) -> None:
         if table not in self._cursors:
             self._cursors[table] = self.archive.cursor(table)
-        for batch in filter(len, self._cursors[table].read()):
+        for batch in filter(len, read_ahead(self._cursors[table].read())):
             for reader in self._readers[table]:
                 reader(batch)
             self._rows[table] += len(batch)

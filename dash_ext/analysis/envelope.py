@@ -1,7 +1,10 @@
 """Downsampling that keeps every spike, in bounded memory, as points arrive."""
 
+from typing import Any
+
 import numpy as np
 
+from dash_ext.analysis.smoothing import WEIGHTS, Smoother
 from dash_ext.records.columns import Array
 
 # About one for each pixel of a wide chart. A power of two, so that coarser buckets nest.
@@ -15,23 +18,29 @@ class Envelope:
     result depends only on the points, never on how they were split between calls.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, smoothed: bool = False) -> None:
         self.count = 0
         self.nonfinite = 0
         self._sum = 0.0
-        # A row each for arrival number, step, time and value.
-        self._points = np.empty((4, 0))
+        self._smoother = Smoother() if smoothed else None
+        # A row each for arrival number, step, time and value, and one for each moving average.
+        self._points = np.empty((4 + smoothed * len(WEIGHTS), 0))
 
-    def extend(self, steps: Array, times: Array, values: Array) -> None:
-        arrivals = np.arange(self.count, self.count + len(values))
-        self.count += len(values)
-        finite = np.isfinite(values)
-        self.nonfinite += len(values) - int(np.count_nonzero(finite))
+    def extend(self, steps: Array, times: Array, values: Array, shown: Array | None = None) -> None:
+        """With `shown`, the points at other positions only enter the moving averages."""
+        all_finite = np.isfinite(values)
+        own, finite = (values, all_finite) if shown is None else (values[shown], all_finite[shown])
+        first, broken = self.count, len(own) - int(np.count_nonzero(finite))
+        self.count += len(own)
+        self.nonfinite += broken
         with np.errstate(over="ignore", invalid="ignore"):
-            self._sum += float(values.sum(where=finite))
-        keep = _extremes(arrivals, values, _width(self.count, BUCKETS))
-        new = np.stack([arrivals[keep], steps[keep], times[keep], values[keep]])
-        self._points = self._thinned(np.concatenate([self._points, new], axis=1), BUCKETS)
+            self._sum += float((own[finite] if broken else own).sum())
+        keep = _run_extremes(first, own, finite if broken else None, _width(self.count, BUCKETS))
+        at = keep if shown is None else shown[keep]
+        rows = [first + keep, steps[at], times[at], values[at]]
+        if self._smoother:
+            rows.extend(self._smoother.extend(values, all_finite, at))
+        self._points = self._thinned(np.concatenate([self._points, rows], axis=1), BUCKETS)
 
     @property
     def mean(self) -> float | None:
@@ -39,32 +48,61 @@ class Envelope:
         finite = self.count - self.nonfinite
         return self._sum / finite if finite and np.isfinite(self._sum) else None
 
-    def points(self, buckets: int = BUCKETS) -> dict[str, Array]:
-        _, step, time, value = self._thinned(self._points, buckets)
-        return {"step": step, "time": time, "value": value}
+    def points(self, buckets: int = BUCKETS) -> dict[str, Any]:
+        """`smooth` has, for each of WEIGHTS, the average of the full curve at these points."""
+        kept = self._points if buckets == BUCKETS else self._thinned(self._points, buckets)
+        points = {"step": kept[1], "time": kept[2], "value": kept[3]}
+        return points | {"smooth": list(kept[4:])} if self._smoother else points
 
     def _thinned(self, points: Array, buckets: int) -> Array:
-        return points[:, _extremes(points[0], points[3], _width(self.count, buckets))]
+        width = _width(self.count, buckets)
+        return points if width <= 2 else points[:, _extremes(points[0], points[3], width)]
 
 
 def _width(count: int, buckets: int) -> int:
     return 1 << (max(0, count - 1) // buckets).bit_length()
 
 
-def _extremes(arrivals: Array, values: Array, width: int) -> Array:
-    """The positions to keep, in order."""
+def _distinct(positions: list[Any]) -> Array:
+    kept = np.sort(np.concatenate(positions))
+    return kept[np.concatenate([[True], kept[1:] != kept[:-1]])]
+
+
+def _run_extremes(first: int, values: Array, finite: Array | None, width: int) -> Array:
+    """`_extremes` of consecutive points, several times faster: whole buckets are a matrix."""
     # A bucket of two would keep both points anyway.
     if width <= 2 or not len(values):
         return np.arange(len(values))
+    head = min(len(values), -first % width)
+    tail = head + (len(values) - head) // width * width
+    lows = values if finite is None else np.where(finite, values, np.inf)
+    highs = values if finite is None else np.where(finite, values, -np.inf)
+    keep: list[Any] = [[0, len(values) - 1]]
+    for start, end in ((0, head), (head, tail), (tail, len(values))):
+        if start < end:
+            size = min(width, end - start)
+            starts = np.arange(start, end, size)
+            keep.append(starts + lows[start:end].reshape(-1, size).argmin(axis=1))
+            keep.append(starts + highs[start:end].reshape(-1, size).argmax(axis=1))
+            if finite is not None:
+                keep.append(starts + finite[start:end].reshape(-1, size).argmin(axis=1))
+    return _distinct(keep)
+
+
+def _extremes(arrivals: Array, values: Array, width: int) -> Array:
+    """The positions to keep, in order."""
+    if not len(values):
+        return np.arange(0)
     buckets = arrivals.astype(np.int64) >> (width.bit_length() - 1)
-    starts = np.flatnonzero(np.diff(buckets, prepend=-1))
-    sizes = np.diff(starts, append=len(values))
+    opens = np.concatenate([[True], buckets[1:] != buckets[:-1]])
+    starts, numbers = opens.nonzero()[0], opens.cumsum() - 1
     finite = np.isfinite(values)
-    numbers = np.where(finite, values, np.nan)
-    marks = [numbers == np.repeat(f.reduceat(numbers, starts), sizes) for f in (np.fmin, np.fmax)]
-    keep = [np.array([0, len(values) - 1])]
+    known = np.where(finite, values, np.nan)
+    marks = [known == f.reduceat(known, starts)[numbers] for f in (np.fmin, np.fmax)]
+    keep = np.zeros(len(values), bool)
+    keep[0] = keep[-1] = True
     for mark in (*marks, ~finite):
-        found = np.flatnonzero(mark)
-        keep.append(found[np.diff(buckets[found], prepend=-1) > 0])
-    kept = np.sort(np.concatenate(keep))
-    return kept[np.diff(kept, prepend=-1) > 0]
+        found = mark.nonzero()[0]
+        owners = numbers[found]
+        keep[found[:1]] = keep[found[1:][owners[1:] != owners[:-1]]] = True
+    return keep.nonzero()[0]

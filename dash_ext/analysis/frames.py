@@ -17,7 +17,8 @@ MIME_TYPE = "application/vnd.dash-ext.v1+json"
 # Typed arrays can only look at aligned memory.
 _ALIGNMENT = 8
 # Any other type travels as float64.
-_KEPT_TYPES: dict[str, np.dtype[Any]] = {"uint8": np.dtype("u1"), "float32": np.dtype("<f4")}
+_KEPT_TYPES: dict[type, np.dtype[Any]] = {np.uint8: np.dtype("u1"), np.float32: np.dtype("<f4")}
+_DOUBLE = np.dtype("<f8")
 
 
 def pack(content: Part) -> bytes:
@@ -26,9 +27,9 @@ def pack(content: Part) -> bytes:
     def place(values: Any) -> Part:
         if not isinstance(values, np.ndarray):
             raise TypeError(f"a frame cannot hold a {type(values).__name__}")
-        dtype = _KEPT_TYPES.get(values.dtype.name, np.dtype("<f8"))
+        dtype = _KEPT_TYPES.get(values.dtype.type, _DOUBLE)
         reference = {"$array": [dtype.itemsize, len(arrays), len(values)]}
-        arrays.extend(values.astype(dtype).tobytes())
+        arrays.extend(values.astype(dtype, copy=False).tobytes())
         arrays.extend(bytes(-len(arrays) % _ALIGNMENT))
         return reference
 

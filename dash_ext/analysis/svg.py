@@ -2,7 +2,7 @@
 
 import base64
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -34,6 +34,8 @@ def _text(x: float, y: float, text: str, anchor: str, style: str = "") -> str:
 def _frame(title: str, note: str, x_labels: tuple[str, str], y_labels: tuple[str, str]) -> str:
     title = title if len(title) <= _LONGEST_TITLE else f"…{title[1 - _LONGEST_TITLE :]}"
     bold = 'font-size="12" font-weight="600"'
+    # A number such as -0.0005026 would run off the left edge.
+    small = 'font-size="9"' if max(map(len, y_labels)) > 8 else ""
     return (
         f'<path d="M{_LEFT} {_TOP}H{_RIGHT}M{_LEFT} {_BOTTOM}H{_RIGHT}" '
         f'stroke="{_INK}" opacity=".3"/>'
@@ -41,8 +43,8 @@ def _frame(title: str, note: str, x_labels: tuple[str, str], y_labels: tuple[str
         + _text(_RIGHT, 14, note, "end", bold)
         + _text(_LEFT, _BOTTOM + 14, x_labels[0], "start")
         + _text(_RIGHT, _BOTTOM + 14, x_labels[1], "end")
-        + _text(_LEFT - 5, _BOTTOM + 4, y_labels[0], "end")
-        + _text(_LEFT - 5, _TOP + 4, y_labels[1], "end")
+        + _text(_LEFT - 5, _BOTTOM + 4, y_labels[0], "end", small)
+        + _text(_LEFT - 5, _TOP + 4, y_labels[1], "end", small)
     )
 
 
@@ -52,33 +54,59 @@ def _scaled(values: Array, low: float, high: float, start: int, end: int) -> Arr
     return start + share * (end - start)
 
 
+def _curve(across: Array, y: Array, low: float, high: float, colour: str, dashed: bool) -> str:
+    finite = np.isfinite(y)
+    down = _scaled(np.where(finite, y, low), low, high, _BOTTOM, _TOP)
+    # The pen lifts at a gap, and where the steps start again.
+    joined = np.concatenate([[False], finite[:-1] & (np.diff(across) >= 0)])
+    path = "".join(
+        f"{'L' if join else 'M'}{a:.0f} {b:.1f}{'' if join else 'h0'}"
+        for a, b, join in zip(across[finite], down[finite], joined[finite], strict=True)
+    )
+    marks = "".join(f"M{a} {_TOP}v8" for a in sorted(set(across[~finite].astype(int).tolist())))
+    dashes = ' stroke-dasharray="5 4"' if dashed else ""
+    return (
+        f'<path d="{path}" fill="none" stroke="{colour}" stroke-linecap="round" '
+        f'stroke-linejoin="round" stroke-width="{1.4 if len(y) > 1 else 6}"{dashes}/>'
+        f'<path d="{marks}" stroke="{_ALERT}" stroke-width="2"/>'
+    )
+
+
 def line_chart(
     title: str,
     x: Array,
     y: Array,
     x_labels: tuple[str, str],
     label: Callable[[float], str] = format_number,
+    tails: Sequence[tuple[Array, Array]] = (),
 ) -> str:
+    """`tails` are further curves on the same axes, drawn in grey."""
+    last = label(y[-1]) if len(y) else ""
+    owners = np.repeat(np.arange(len(tails) + 1), [len(x), *(len(one) for one, _ in tails)])
+    x, y = (np.concatenate(each) for each in zip((x, y), *tails, strict=True))
     finite = np.isfinite(y)
     low, high = (float(y[finite].min()), float(y[finite].max())) if finite.any() else (0.0, 0.0)
     across = _scaled(x, x.min(), x.max(), _LEFT, _RIGHT)
-    down = _scaled(np.where(finite, y, low), low, high, _BOTTOM, _TOP)
-    # The pen lifts at a gap, and where the steps start again.
-    joined = np.concatenate([[False], finite[:-1] & (np.diff(x) >= 0)])
-    path = "".join(
-        f"{'L' if join else 'M'}{a:.0f} {b:.1f}{'' if join else 'h0'}"
-        for a, b, join in zip(across[finite], down[finite], joined[finite], strict=True)
-    )
-    marks = "".join(f"M{a} {_TOP}v8" for a in sorted(set(across[~finite].astype(int).tolist())))
-    body = (
-        _frame(
-            title, label(y[-1]), x_labels, (label(low), label(high)) if finite.any() else ("", "")
-        )
-        + f'<path d="{path}" fill="none" stroke="{_LINE}" stroke-linecap="round" '
-        + f'stroke-linejoin="round" stroke-width="{1.4 if len(x) > 1 else 6}"/>'
-        + f'<path d="{marks}" stroke="{_ALERT}" stroke-width="2"/>'
-    )
-    return _image(body, f"{title}: {label(y[-1])}")
+    y_labels = (label(low), label(high)) if finite.any() else ("", "")
+    body = _frame(title, last, x_labels, y_labels)
+    for owner in reversed(range(len(tails) + 1)):
+        own = owners == owner
+        if own.any():
+            body += _curve(across[own], y[own], low, high, _INK if owner else _LINE, False)
+    return _image(body, f"{title}: {last}")
+
+
+def overlay_chart(title: str, lines: list[tuple[Array, Array, str, bool]]) -> str:
+    """Several curves against the step, each with its colour and whether it is dashed."""
+    steps, values = (np.concatenate([line[n] for line in lines]) for n in (0, 1))
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
+    ends = (f"{steps.min():,.0f}", f"step {steps.max():,.0f}")
+    body = _frame(title, "", ends, (format_number(low), format_number(high)))
+    for x, y, colour, dashed in lines:
+        across = _scaled(x, steps.min(), steps.max(), _LEFT, _RIGHT)
+        body += _curve(across, y, low, high, colour, dashed)
+    return _image(body, title)
 
 
 def histogram_chart(histogram: Histogram) -> str:

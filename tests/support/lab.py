@@ -127,3 +127,17 @@ def grows(view, title):
         arg=[figure.element_handle(), points, pixels],
         polling=100,
     )
+
+
+def point(figure, share):
+    """Move the pointer to that share of a chart's horizontal axis."""
+    figure.scroll_into_view_if_needed()
+    box = figure.locator(".u-over").bounding_box()
+    figure.page.mouse.move(box["x"] + box["width"] * share, box["y"] + box["height"] / 2, steps=2)
+
+
+def drag(figure, start, end):
+    point(figure, start)
+    figure.page.mouse.down()
+    point(figure, end)
+    figure.page.mouse.up()

@@ -37,10 +37,10 @@ class Trend:
             self.first, self.first_step = float(values[0]), int(steps[0])
         self.last, self.last_step = float(values[-1]), int(steps[-1])
         finite = np.isfinite(values)
-        self.nonfinite += len(values) - int(finite.sum())
+        self.nonfinite += len(values) - int(np.count_nonzero(finite))
         if self.nonfinite and self.broken is None:
             self.broken = int(steps[finite.argmin()]), float(values[finite.argmin()])
-        arrivals = np.arange(self.count, self.count + len(values))[finite]
+        first = self.count
         self.count += len(values)
         with np.errstate(all="ignore"):
             while self.count > self._width * _STRETCHES:
@@ -49,12 +49,21 @@ class Trend:
                 self._sums = even[:, ::2] + even[:, 1::2]
                 lows = np.pad(self._lows, (0, len(self._lows) % 2), constant_values=np.inf)
                 self._lows = np.minimum(lows[::2], lows[1::2])
-            size, kept = -(-self.count // self._width), values[finite]
-            places = arrivals // self._width
-            sums = [np.bincount(places, w, size) for w in (None, steps[finite], kept, kept * kept)]
-            self._sums = np.pad(self._sums, ((0, 0), (0, size - self._sums.shape[1]))) + sums
-        self._lows = np.pad(self._lows, (0, size - len(self._lows)), constant_values=np.inf)
-        np.minimum.at(self._lows, places, kept)
+            self._take_in(first, steps, values, finite)
+
+    def _take_in(self, first: int, steps: Array, values: Array, finite: Array) -> None:
+        place, size = first // self._width, -(-self.count // self._width)
+        if more := size - len(self._lows):
+            self._sums = np.concatenate([self._sums, np.zeros((4, more))], axis=1)
+            self._lows = np.concatenate([self._lows, np.full(more, np.inf)])
+        starts = np.maximum(0, np.arange(place, size) * self._width - first)
+        counts, lows = np.diff(starts, append=len(values)), values
+        if not finite.all():
+            counts, lows = np.add.reduceat(finite, starts), np.where(finite, values, np.inf)
+            steps, values = np.where(finite, steps, 0), np.where(finite, values, 0)
+        sums = [np.add.reduceat(one, starts, dtype=float) for one in (steps, values, values**2)]
+        self._sums[:, place:] += [counts, *sums]
+        self._lows[place:] = np.minimum(self._lows[place:], np.minimum.reduceat(lows, starts))
 
     def lowest(self, start: float) -> float:
         """Of the points from this share of the curve on."""
@@ -109,7 +118,11 @@ class Trends:
 
     def add(self, batch: pa.RecordBatch) -> None:
         _, names = columns.codes(batch["name"])
-        batch = columns.keep(batch, "name", [n for n in names if n and _WANTED.search(n)])
+        wanted = [name for name in names if name and _WANTED.search(name)]
+        if not wanted:
+            return
+        if len(wanted) < len(names) - 1 or batch["name"].null_count:
+            batch = columns.keep(batch, "name", wanted)
         if not len(batch):
             return
         steps, values = columns.to_numpy(batch["step"]), columns.to_numpy(batch["value"], np.nan)
@@ -117,4 +130,5 @@ class Trends:
             if name not in self.by_name and len(self.by_name) < _MAX_TRENDS:
                 self.by_name[name], self._workers[name] = Trend(), worker
             if self._workers.get(name) == worker:
-                self.by_name[name].extend(steps[rows], values[rows])
+                own = slice(None) if len(rows) == len(batch) else rows
+                self.by_name[name].extend(steps[own], values[own])

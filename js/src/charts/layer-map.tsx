@@ -2,6 +2,7 @@ import type { JSX } from 'preact';
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 
 import { NAN_COLOUR } from './colours';
+import { useStepCursor } from './cursor';
 import { percent, Ticks } from './ticks';
 
 /** A colour, none for what was not measured, or NAN_COLOUR, which also gets a mark. */
@@ -11,6 +12,8 @@ interface Props {
   label: string;
   rows: string[];
   columns: string[];
+  /** Of each column. */
+  steps: ArrayLike<number>;
   paint: Paint;
   say: (row: number, column: number) => string;
   /** -1 for none. */
@@ -29,9 +32,14 @@ const within = (index: number, count: number) => Math.max(0, Math.min(count - 1,
 
 /** Layers down, passes across. */
 export function LayerMap(props: Props): JSX.Element {
-  const { label, rows, columns, paint, say, selected, onSelect } = props;
+  const { label, rows, columns, steps, paint, say, selected, onSelect } = props;
   const canvas = useRef<HTMLCanvasElement>(null);
-  const [hover, setHover] = useState<[number, number] | null>(null);
+  const [hover, setOwnHover] = useState<[number, number] | null>(null);
+  const [cursor, setCursor] = useStepCursor(steps);
+  function setHover(cell: [number, number] | null): void {
+    setOwnHover(cell);
+    setCursor(cell && cell[1]);
+  }
   // By label, since columns shift as passes are thinned. None follows the latest.
   const [step, setStep] = useState<string | null>(null);
   const [width, height] = [columns.length, rows.length];
@@ -108,7 +116,7 @@ export function LayerMap(props: Props): JSX.Element {
     ),
   );
   const pointed = hover && hover[0] < height && hover[1] < width ? hover : null;
-  const read = pointed ?? (selected < 0 ? null : [selected, column]);
+  const read = pointed ?? (selected < 0 ? null : [selected, cursor ?? column]);
   const band = (row: number) => ({ top: `${row * tall}px`, height: `${tall}px` });
   const longest = Math.max(...rows.map((name) => name.length));
 
@@ -142,6 +150,9 @@ export function LayerMap(props: Props): JSX.Element {
         <svg viewBox={`0 0 ${width} ${height}`} preserveAspectRatio="none" aria-hidden>
           <path d={marks} stroke={roomy ? '#000' : NAN_COLOUR} stroke-width={roomy ? 1 : 3} />
         </svg>
+        {cursor !== null && (
+          <span class="dx-cursor" style={{ left: percent((cursor + 0.5) / width) }} />
+        )}
         {selected >= 0 && <i style={{ ...band(selected), left: 0, width: '100%' }} />}
         {read && (
           <i

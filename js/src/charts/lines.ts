@@ -7,6 +7,11 @@ export interface Line {
   y: ArrayLike<number>;
   /** An earlier pass over the same steps. */
   faint?: boolean;
+  /** A moving average for each `y`. It is drawn over the line, which then is faint. */
+  smooth?: ArrayLike<number>;
+  /** The step of each point, where `x` is neither step nor time. */
+  steps?: ArrayLike<number>;
+  dashed?: boolean;
   /** Filled behind the line, with an entry for each `x`, which must then be sorted. */
   band?: { low: ArrayLike<number>; high: ArrayLike<number> };
 }
@@ -24,19 +29,69 @@ const MAX_PASSES = 8;
 
 /** Steps may go back, after a resume or a second run. Each pass is then a line of its own. */
 export function passes(line: Line): Line[] {
-  const [x, y] = [Array.from(line.x), Array.from(line.y)];
-  const starts = [...x.keys()].filter((i) => i === 0 || x[i] < x[i - 1]);
-  if (starts.length <= 1) return [line];
-  if (starts.length > MAX_PASSES || starts.length * 2 > x.length) {
-    const order = [...x.keys()].sort((a, b) => x[a] - x[b]);
-    return [{ ...line, x: order.map((i) => x[i]), y: order.map((i) => y[i]) }];
+  const { x } = line;
+  const starts = [0];
+  for (let i = 1; i < x.length; i++) if (x[i] < x[i - 1]) starts.push(i);
+  if (starts.length === 1) return [line];
+  const all = Array.from(x, (_, i) => i);
+  if (line.steps || starts.length > MAX_PASSES || starts.length * 2 > x.length) {
+    return [
+      pick(
+        line,
+        all.sort((a, b) => x[a] - x[b]),
+      ),
+    ];
   }
   return starts.map((start, n) => ({
-    ...line,
-    x: x.slice(start, starts[n + 1]),
-    y: y.slice(start, starts[n + 1]),
+    ...pick(line, all.slice(start, starts[n + 1])),
     faint: n < starts.length - 1,
   }));
+}
+
+/** The line through the points at these positions. */
+export function pick(line: Line, positions: number[]): Line {
+  const of = (values: ArrayLike<number>) => positions.map((i) => values[i]);
+  const { x, y, smooth, steps, band } = line;
+  return {
+    ...line,
+    x: of(x),
+    y: of(y),
+    smooth: smooth && of(smooth),
+    steps: steps && of(steps),
+    band: band && { low: of(band.low), high: of(band.high) },
+  };
+}
+
+/**
+ * Of a sorted line, what `columns` pixels between `from` and `to` can show: each column's lowest
+ * and highest point and its first gap, both ends, and the points just outside.
+ */
+export function fit(line: Line, from: number, to: number, columns: number): Line {
+  const { x, y } = line;
+  const first = Math.max(0, upTo(x, from, false) - 1);
+  const last = Math.min(x.length - 1, upTo(x, to));
+  const [kept, column] = [
+    [first],
+    (i: number) => Math.floor(((x[i] - from) / (to - from)) * columns),
+  ];
+  for (let i = first + 1; i < last;) {
+    let [low, high, gap] = [-1, -1, -1];
+    const own = column(i);
+    do {
+      if (!Number.isFinite(y[i])) gap = gap < 0 ? i : gap;
+      else if (low < 0) low = high = i;
+      else if (y[i] < y[low]) low = i;
+      else if (y[i] > y[high]) high = i;
+    } while (++i < last && column(i) === own);
+    const [a, b] = low < high ? [low, high] : [high, low];
+    for (const one of gap < 0 ? [a, b] : [a, b, gap].sort((p, q) => p - q)) {
+      if (one > kept[kept.length - 1]) kept.push(one);
+    }
+  }
+  if (last > first) kept.push(last);
+  return x.length
+    ? pick({ ...line, smooth: undefined, steps: undefined, band: undefined }, kept)
+    : line;
 }
 
 /** `undefined` is an x that a line does not have; `null` is a gap in it. */
@@ -61,14 +116,30 @@ export function align(lines: Line[], place: (y: number) => number | null): [numb
   }
 }
 
-/** The position of the point nearest to `x` in a sorted line; the last of equals. */
-export function nearest(line: Line, x: number): number {
-  let [low, high] = [0, line.x.length];
+/** How many of the sorted values are below `x`, or equal to it too. */
+export function upTo(values: ArrayLike<number>, x: number, equal = true): number {
+  let [low, high] = [0, values.length];
   while (low < high) {
     const middle = (low + high) >> 1;
-    if (line.x[middle] <= x) low = middle + 1;
+    if (values[middle] < x || (equal && values[middle] === x)) low = middle + 1;
     else high = middle;
   }
+  return low;
+}
+
+/** The `ys` at `x` on straight lines between sorted `xs`, and level beyond their ends. */
+export function interpolate(xs: ArrayLike<number>, ys: ArrayLike<number>, x: number): number {
+  const next = upTo(xs, x);
+  if (next === 0 || next === xs.length || xs[next - 1] === x)
+    return ys[Math.max(0, next - 1)] ?? NaN;
+  return (
+    ys[next - 1] + ((x - xs[next - 1]) / (xs[next] - xs[next - 1])) * (ys[next] - ys[next - 1])
+  );
+}
+
+/** The position of the point nearest to `x` in a sorted line; the last of equals. */
+export function nearest(line: Pick<Line, 'x'>, x: number): number {
+  const low = upTo(line.x, x);
   const after = low < line.x.length && (low === 0 || line.x[low] - x < x - line.x[low - 1]);
   return after ? low : low - 1;
 }

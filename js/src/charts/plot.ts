@@ -1,79 +1,122 @@
 import uPlot from 'uplot';
 
-import { formatClock, formatInteger } from '../format';
-import { ALERT, onThemeChange } from './colours';
-import { align, type Area, type Line } from './lines';
-import { type Scale, type ScaleOptions, verticalScale } from './scales';
+import { type AxisKind, horizontalTicks, type Range, shareOf, valueAt, widened } from './across';
+import { onThemeChange } from './colours';
+import { align, type Area, fit, type Line, upTo } from './lines';
+import { drawMarks, markNonFinite, type Pen, type PlacedMark, shadeAreas } from './overlays';
+import { type Scale, type ScaleOptions, verticalScale, withoutOutliers } from './scales';
 
 export interface Axes extends ScaleOptions {
-  x: 'step' | 'time';
+  x: AxisKind;
+  /** Fit the vertical range to the bulk of the values, and let outliers leave it. */
+  robust?: boolean;
+}
+
+/** Everything that a plot draws. Its lines are sorted. */
+export interface Scene {
+  lines: Line[];
+  axes: Axes;
+  areas: Area[];
+  marks: PlacedMark[];
+  range: Range;
+}
+
+export interface Gestures {
+  hover(x: number | null): void;
+  click(x: number): void;
+  zoom(range: Range | null): void;
 }
 
 const GRID = { stroke: 'rgba(128, 128, 128, 0.16)', width: 1 };
-const WHOLE_STEPS = [...Array(16).keys()].flatMap((p) => [1, 2, 5].map((n) => n * 10 ** p));
-const CLOCK_STEPS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30].concat(
-  [1, 2, 5, 10, 15, 30, 60, 120, 360, 720, 1440, 2880, 10080, 43200].map((minutes) => minutes * 60),
-);
 const PIXELS_PER_TICK = 28;
+const AXIS_PIXELS = 56;
+const DRAG_PIXELS = 4;
 
-/** One uPlot chart that keeps the user's zoom through every update. */
+export const fullRange = (lines: Line[], kind: AxisKind): Range =>
+  widened(
+    [Math.min(...lines.map(({ x }) => x[0])), Math.max(...lines.map(({ x }) => x[x.length - 1]))],
+    kind,
+  );
+
+/** One uPlot chart. */
 export class Plot {
   private chart?: uPlot;
   private layout = '';
-  private lines: Line[] = [];
-  private axes: Axes = { x: 'step' };
-  private areas: Area[] = [];
+  private scene?: Scene;
   private scale: Scale = verticalScale([], 1, {});
-  private zoom: [number, number] | null = null;
-  private range: [number, number] = [0, 1];
-  private readonly resizer = new ResizeObserver(() => this.chart?.setSize(this.size()));
+  private ticks: Scale['ticks'] = [];
+  private drawnSize = { width: 0, height: 0 };
+  private size: { width: number; height: number };
+  private readonly resizer = new ResizeObserver(() => this.resize());
   private readonly stopTheme = onThemeChange(() => this.chart?.redraw(false, true));
+  private readonly cursor = Object.assign(document.createElement('span'), {
+    className: 'dx-cursor',
+    hidden: true,
+  });
 
   constructor(
     private readonly element: HTMLElement,
-    private readonly onHover: (x: number | null) => void,
-    private readonly onZoom: (zoomed: boolean) => void,
+    private readonly gestures?: Gestures,
   ) {
+    this.size = this.measure();
     this.resizer.observe(element);
   }
 
-  update(lines: Line[], axes: Axes, areas: Area[] = []): void {
-    const zoom = axes.x === this.axes.x ? this.zoom : null;
-    const bands = lines.flatMap(({ colour, x, band }) => (band ? [{ colour, x, ...band }] : []));
-    [this.lines, this.axes, this.areas] = [lines, axes, [...areas, ...bands]];
-    this.zoomTo(zoom);
-  }
-
-  zoomTo(zoom: Plot['zoom']): void {
-    this.zoom = zoom;
-    this.onZoom(zoom !== null);
-    const { lines, axes } = this;
-    const [from, to] = zoom ?? [
-      Math.min(...lines.map(({ x }) => x[0])),
-      Math.max(...lines.map(({ x }) => x[x.length - 1])),
-    ];
-    this.range = [from, Math.max(to, from + 1, from + Math.abs(from) * 1e-12)];
-    const inside = lines.flatMap(({ x, y }) =>
-      Array.from(y).filter((_, i) => x[i] >= from && x[i] <= to),
+  /** Draw, and say whether any value lies beyond the vertical range. */
+  update(scene: Scene): boolean {
+    this.scene = scene;
+    const { lines, axes, range } = scene;
+    const { width, height } = this.size;
+    const inside = ({ x }: Pick<Line, 'x'>, y: ArrayLike<number>) =>
+      Array.prototype.slice.call(y, upTo(x, range[0], false), upTo(x, range[1])) as number[];
+    const fitted = (line: Line) => fit(line, ...range, width - AXIS_PIXELS);
+    const raw = lines.map((line) => fitted({ ...line, faint: line.faint || !!line.smooth }));
+    const smooth = lines.flatMap((line) =>
+      line.smooth ? fitted({ ...line, y: line.smooth }) : [],
     );
-    for (const { x, low, high } of this.areas) {
-      const shown = (_: number, i: number) => !x || (x[i] >= from && x[i] <= to);
-      inside.push(...Array.from(low).filter(shown), ...Array.from(high).filter(shown));
-    }
-    const scale = verticalScale(inside, Math.floor(this.size().height / PIXELS_PER_TICK), axes);
-    this.scale = scale;
-    const data = align(lines, (y) => scale.place(y));
+    const strokes = [...raw, ...smooth];
 
-    const layout = JSON.stringify([axes, lines.map((line) => [line.colour, line.faint])]);
+    const extremes = raw.map((line) => inside(line, line.y));
+    const values = axes.robust
+      ? lines.map((line) => withoutOutliers(inside(line, line.y), axes.log))
+      : extremes;
+    const shaded = this.areas().flatMap(({ x, low, high }) =>
+      [low, high].map((side) =>
+        Array.from(side).filter((_, i) => !x || (x[i] >= range[0] && x[i] <= range[1])),
+      ),
+    );
+    // Between two points of a sparse line there is still the line.
+    const all = ([] as number[]).concat(
+      ...(values.some((one) => one.length) ? values : raw.map(({ y }) => y as number[])),
+      ...shaded,
+    );
+    const scale = (this.scale = verticalScale(all, Math.floor(height / PIXELS_PER_TICK), axes));
+    this.ticks = horizontalTicks(range, axes.x, width - AXIS_PIXELS);
+    const [xs, ...heights] = align(strokes, scale.place);
+    const data: uPlot.AlignedData = [xs.map((x) => shareOf(x, range)), ...heights];
+
+    const styles = strokes.map((line) => styleOf(line, axes, width));
+    const layout = JSON.stringify([axes.unit, styles]);
     if (this.chart && layout === this.layout) {
+      if (this.drawnSize !== this.size) this.chart.setSize(this.size);
       this.chart.setData(data);
       this.chart.redraw(false, true);
-      return;
+    } else {
+      this.layout = layout;
+      this.chart?.destroy();
+      this.chart = new uPlot(this.options(styles), data, this.element);
+      this.listen(this.chart.over);
     }
-    this.layout = layout;
-    this.chart?.destroy();
-    this.chart = new uPlot(this.options(), data, this.element);
-    this.chart.over.addEventListener('dblclick', () => this.zoomTo(null));
+    this.drawnSize = this.size;
+    const beyond = (value: number) => Math.abs((scale.place(value) ?? 0.5) - 0.5) > 0.5;
+    return !!axes.robust && extremes.some((line) => line.some(beyond));
+  }
+
+  /** An element, so that moving it draws nothing. */
+  showCursor(x: number | null): void {
+    const share = x === null || !this.scene ? NaN : shareOf(x, this.scene.range);
+    this.cursor.hidden = !(share >= 0 && share <= 1);
+    if (!this.cursor.hidden) this.cursor.style.left = `${share * 100}%`;
   }
 
   destroy(): void {
@@ -82,59 +125,96 @@ export class Plot {
     this.chart?.destroy();
   }
 
-  private size(): { width: number; height: number } {
+  private areas(): Area[] {
+    const { areas = [], lines = [] } = this.scene ?? {};
+    return [
+      ...areas,
+      ...lines.flatMap(({ colour, x, band }) => (band ? { colour, x, ...band } : [])),
+    ];
+  }
+
+  private measure(): Plot['size'] {
     return { width: Math.max(120, this.element.clientWidth), height: this.element.clientHeight };
   }
 
-  private options(): uPlot.Options {
-    const { axes } = this;
-    const style = getComputedStyle(this.element);
-    const axis = {
-      stroke: () => style.color,
-      font: `11px ${style.fontFamily}`,
-      ticks: { show: false },
+  private resize(): void {
+    const size = this.measure();
+    if (!size.height || (size.width === this.size.width && size.height === this.size.height))
+      return;
+    this.size = size;
+    if (this.scene) this.update(this.scene);
+  }
+
+  private valueAt(share: number): number {
+    return valueAt(share, this.scene?.range ?? [0, 1]);
+  }
+
+  private listen(over: HTMLElement): void {
+    const { gestures } = this;
+    if (!gestures) return;
+    const x = (event: MouseEvent) => {
+      const box = over.getBoundingClientRect();
+      return this.valueAt((event.clientX - box.left) / box.width);
     };
+    let pressed = NaN;
+    over.append(this.cursor);
+    over.addEventListener('pointermove', (event) => gestures.hover(x(event)));
+    over.addEventListener('pointerleave', () => gestures.hover(null));
+    over.addEventListener('pointerdown', (event) => (pressed = event.clientX));
+    over.addEventListener('pointerup', (event) => {
+      if (event.button === 0 && Math.abs(event.clientX - pressed) <= DRAG_PIXELS)
+        gestures.click(x(event));
+    });
+    over.addEventListener('dblclick', () => gestures.zoom(null));
+  }
+
+  private options(styles: uPlot.Series[]): uPlot.Options {
+    const style = getComputedStyle(this.element);
+    const family = style.fontFamily;
+    const axis = (ticks: () => Scale['ticks']) => ({
+      stroke: () => style.color,
+      font: `11px ${family}`,
+      ticks: { show: false },
+      splits: () => ticks().map(({ at }) => at),
+      values: () => ticks().map(({ label }) => label),
+    });
+    const longest = (ticks: Scale['ticks']) =>
+      Math.max(4, ...ticks.map(({ label }) => label.length));
+    const drawing = (draw: (pen: Pen, scene: Scene) => void) => (chart: uPlot) => {
+      const { scene, scale } = this;
+      if (!scene) return;
+      const x = (value: number) => chart.valToPos(shareOf(value, scene.range), 'x', true);
+      draw({ chart, x, y: (value) => chart.valToPos(scale.place(value) ?? NaN, 'y', true) }, scene);
+    };
+    // Half of the last label may stand beyond the axis.
+    const overhang = () => Math.max(16, 3.2 * longest(this.ticks.filter(({ at }) => at > 0.9)));
     return {
-      ...this.size(),
-      padding: [8, 16, 0, 0],
+      ...this.size,
+      padding: [13, overhang, 0, 0],
       legend: { show: false },
-      cursor: { y: false, drag: { setScale: false }, bind: { dblclick: () => null } },
-      scales: { x: { time: false, range: () => this.range }, y: { range: () => [0, 1] } },
+      cursor: {
+        x: false,
+        y: false,
+        points: { show: false },
+        drag: { setScale: false },
+        bind: { dblclick: () => null },
+      },
+      scales: { x: { time: false, range: () => [0, 1] }, y: { range: () => [0, 1] } },
       axes: [
+        { ...axis(() => this.ticks), size: 24, grid: { show: false } },
         {
-          ...axis,
-          size: 24,
-          space: (_, __, ___, max) => 34 + 6 * formatInteger(max).length,
-          grid: { show: false },
-          incrs: axes.x === 'time' ? CLOCK_STEPS : WHOLE_STEPS,
-          values: (_, ticks) => ticks.map(axes.x === 'time' ? formatClock : formatInteger),
-        },
-        {
-          ...axis,
+          ...axis(() => this.scale.ticks),
           grid: GRID,
-          size: () => 12 + 6.6 * Math.max(4, ...this.scale.ticks.map(({ label }) => label.length)),
-          splits: () => this.scale.ticks.map(({ at }) => at),
-          values: () => this.scale.ticks.map(({ label }) => label),
+          size: () => 12 + 6.6 * longest(this.scale.ticks),
         },
       ],
-      series: [
-        {},
-        ...this.lines.map((line) => ({
-          stroke: line.faint ? `${line.colour}50` : line.colour,
-          fill: axes.unit === 'bytes' ? `${line.colour}1c` : undefined,
-          width: 1.5,
-          points: { size: 4, width: 1, space: 14, fill: line.colour, filter: pointsToMark },
-        })),
-      ],
+      series: [{}, ...styles],
       hooks: {
-        drawAxes: [(chart) => this.shadeAreas(chart)],
-        draw: [(chart) => !axes.unit && this.markNonFinite(chart)],
-        setCursor: [
-          (chart) => {
-            const left = chart.cursor.left ?? -1;
-            this.onHover(left < 0 ? null : chart.posToVal(left, 'x'));
-          },
+        drawAxes: [
+          drawing((pen) => shadeAreas(pen, this.areas())),
+          drawing((pen, { marks }) => marks.length && drawMarks(pen, marks, family, style.color)),
         ],
+        draw: [drawing((pen, { axes, lines }) => !axes.unit && markNonFinite(pen, lines))],
         setSelect: [(chart) => this.zoomToSelection(chart)],
       },
     };
@@ -143,55 +223,38 @@ export class Plot {
   private zoomToSelection(chart: uPlot): void {
     const { left, width } = chart.select;
     chart.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
-    if (width > 4) this.zoomTo([chart.posToVal(left, 'x'), chart.posToVal(left + width, 'x')]);
+    const x = (pixel: number) => this.valueAt(chart.posToVal(pixel, 'x'));
+    if (width > DRAG_PIXELS) this.gestures?.zoom([x(left), x(left + width)]);
   }
+}
 
-  private shadeAreas(chart: uPlot): void {
-    const { ctx, bbox } = chart;
-    ctx.save();
-    ctx.beginPath();
-    ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
-    ctx.clip();
-    for (const { colour, x, low, high } of this.areas) {
-      const xs = x ?? this.range;
-      const corner = (i: number, side: ArrayLike<number>): [number, number] => [
-        chart.valToPos(xs[i], 'x', true),
-        chart.valToPos(this.scale.place(side[x ? i : 0]) ?? NaN, 'y', true),
-      ];
-      ctx.beginPath();
-      for (let i = 1; i < xs.length; i++) {
-        const corners = [corner(i - 1, low), corner(i, low), corner(i, high), corner(i - 1, high)];
-        if (xs[i] < xs[i - 1] || corners.flat().some(Number.isNaN)) continue;
-        ctx.moveTo(...corners[3]);
-        for (const point of corners) ctx.lineTo(...point);
-      }
-      ctx.fillStyle = `${colour}30`;
-      ctx.fill();
-    }
-    ctx.restore();
-  }
-
-  /** A curve that turns to NaN must not simply end. */
-  private markNonFinite(chart: uPlot): void {
-    const { ctx, bbox } = chart;
-    ctx.fillStyle = ALERT;
-    for (const line of this.lines) {
-      for (let i = 0; i < line.y.length; i++) {
-        if (Number.isFinite(line.y[i])) continue;
-        const x = chart.valToPos(line.x[i], 'x', true);
-        if (x >= bbox.left - 1 && x <= bbox.left + bbox.width + 1) {
-          ctx.fillRect(x - devicePixelRatio, bbox.top, 2 * devicePixelRatio, 9 * devicePixelRatio);
-        }
-      }
-    }
-  }
+function styleOf(line: Line, axes: Axes, pixels: number): uPlot.Series {
+  const colour = line.faint ? `${line.colour}50` : line.colour;
+  // A browser strokes a hairline many times faster, and a dense line has no room for more.
+  const dense = line.x.length > pixels / 2;
+  return {
+    stroke: colour,
+    fill: axes.unit === 'bytes' ? `${line.colour}1c` : undefined,
+    width: dense ? 1 / devicePixelRatio : 1.5,
+    dash: line.dashed && !dense ? [4, 3] : undefined,
+    points: { size: 4, width: 1, space: 14, fill: colour, filter: pointsToMark },
+  };
 }
 
 /** All points of a sparse curve; of a dense one, those between gaps, which no line would show. */
 function pointsToMark(chart: uPlot, series: number, sparse: boolean): number[] | null {
+  const heights = chart.data[series] as (number | null | undefined)[];
   if (sparse) return null;
-  const heights = chart.data[series];
-  const own = [...heights.keys()].filter((i) => heights[i] !== undefined);
-  const drawn = (n: number) => typeof heights[own[n]] === 'number';
-  return own.filter((_, n) => drawn(n) && !drawn(n - 1) && !drawn(n + 1));
+  const lone: number[] = [];
+  let [last, run] = [0, 0];
+  for (let i = 0; i <= heights.length; i++) {
+    if (typeof heights[i] === 'number') {
+      last = i;
+      run += 1;
+    } else if (heights[i] === null || i === heights.length) {
+      if (run === 1) lone.push(last);
+      run = 0;
+    }
+  }
+  return lone;
 }

@@ -1,12 +1,13 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
 
 import { formatNumber } from '../format';
+import { useStepCursor } from './cursor';
 import { verticalScale } from './scales';
 import { percent, Ticks } from './ticks';
 
 export interface Ridge {
   label: string;
+  step: number;
   low: number;
   high: number;
   /** Equal bins, as 255ths of the tallest. */
@@ -23,7 +24,7 @@ const LABELS = 5;
 
 /** Histograms over time on one axis, the latest in front. */
 export function Ridges({ title, ridges, note }: Props): JSX.Element {
-  const [hover, setHover] = useState<number | null>(null);
+  const [hover, setHover] = useStepCursor(ridges.map(({ step }) => step));
   const scale = verticalScale(
     ridges.flatMap(({ low, high }) => [low, high]),
     4,

@@ -24,20 +24,36 @@ const MARGIN = 0.06;
 const FINEST = 1e-12;
 // A point beyond a zoomed range still has to pull its line in the right direction.
 const FARTHEST = 1e3;
+const OUTER_SHARE = 0.05;
+const FEWEST_FOR_OUTLIERS = 8;
 
-function roundStep(rough: number, unit?: string): number {
+export function roundStep(rough: number, unit?: string): number {
   if (unit === 'bytes') return Math.max(1, 2 ** Math.ceil(Math.log2(rough)));
   const power = 10 ** Math.floor(Math.log10(rough));
   return power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10);
 }
 
-function multiples(low: number, high: number, step: number): number[] {
+export function multiples(low: number, high: number, step: number): number[] {
   const first = Math.ceil(low / step);
   const count = Math.floor(high / step) - first + 1;
   return Array.from(
     { length: count > 0 && count < 100 ? count : 0 },
     (_, n) => (first + n) * step + 0,
   );
+}
+
+/**
+ * A line's values without those far outside the middle 90% of them. A curve without outliers keeps
+ * its whole range.
+ */
+export function withoutOutliers(values: number[], log?: boolean): number[] {
+  const measure = (value: number) => (log ? Math.log10(value) : value / 4);
+  const sorted = Float64Array.from(values.map(measure).filter(Number.isFinite)).sort();
+  const cut =
+    sorted.length < FEWEST_FOR_OUTLIERS ? 0 : Math.ceil((sorted.length - 1) * OUTER_SHARE);
+  const [low, high] = [sorted[cut], sorted[sorted.length - 1 - cut]];
+  const room = (high - low) / 2;
+  return values.filter((value) => measure(value) >= low - room && measure(value) <= high + room);
 }
 
 /** A scale for `values` with at most about `most` ticks. */

@@ -12,5 +12,11 @@ export function useVisible(element: RefObject<HTMLElement | null>): boolean {
     if (element.current) observer.observe(element.current);
     return () => observer.disconnect();
   }, [element]);
-  return visible;
+  const [inFront, setInFront] = useState(!document.hidden);
+  useEffect(() => {
+    const look = () => setInFront(!document.hidden);
+    document.addEventListener('visibilitychange', look);
+    return () => document.removeEventListener('visibilitychange', look);
+  }, []);
+  return visible && inFront;
 }

@@ -1,3 +1,4 @@
+import type { CurveAnswer, CurveQuery } from './curve-parts';
 import { unpack } from './frames';
 import type { PartName, Parts } from './parts';
 import { poll } from './polling';
@@ -30,6 +31,7 @@ export class ServerSource implements Source {
   error?: string;
   private readonly listeners = new Map<() => void, PartName[]>();
   private stop?: () => void;
+  private queries: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly ask: Ask,
@@ -70,6 +72,20 @@ export class ServerSource implements Source {
     }
     for (const listener of this.listeners.keys()) listener();
   }
+
+  /** One at a time: a browser has few connections to a server, and polling needs one. */
+  curves = ({ names, ...rest }: CurveQuery, signal: AbortSignal): Promise<CurveAnswer> => {
+    const fields = [...Object.entries(rest), ...names.map((name) => ['name', name] as const)];
+    const query: [string, string][] = [['path', this.target.path]];
+    for (const [key, value] of fields) if (value !== undefined) query.push([key, String(value)]);
+    const answer = this.queries.then(async () => {
+      signal.throwIfAborted();
+      const response = await this.ask('curves', query, signal);
+      return unpack(new Uint8Array(await response.arrayBuffer())) as unknown as CurveAnswer;
+    });
+    this.queries = answer.catch(() => undefined);
+    return answer;
+  };
 
   download = async (): Promise<void> => {
     const response = await this.ask('export', [['path', this.target.path]]);

@@ -1,16 +1,21 @@
-import type { JSX } from 'preact';
+import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
 
-import { PALETTE, sessionColour } from '../charts/colours';
-import { LineChart } from '../charts/line-chart';
+import { IconButton } from '../charts/icons';
 import { formatInteger, plural } from '../format';
-import type { Series, Summary } from '../sources/parts';
-import { Choice, contains, Empty, Loading, Search } from './pieces';
-import { byChart, elapsed, lineColour, STEP_TIME } from './series';
+import type { Metric } from '../sources/parts';
+import { including, useChartSettings } from './chart-settings';
+import { namesOf } from './detail';
+import { MetricChart } from './metric-chart';
+import { type Drawing, MetricControls } from './metric-controls';
+import { contains, Empty, Loading } from './pieces';
+import { byChart, byPrefix } from './series';
 import { useParts } from './use-parts';
 
-// More charts than this come at the press of a button.
-const PAGE = 48;
+// Groups begin open until they hold this many charts, and a group shows this many at a time.
+const PAGE = 24;
+
+type Chart = [title: string, series: Metric[]];
 
 export const NoMetrics = (): JSX.Element => (
   <Empty line={'dash_ext.log({"loss": loss})'}>
@@ -19,112 +24,135 @@ export const NoMetrics = (): JSX.Element => (
   </Empty>
 );
 
-interface ChartProps {
-  name: string;
-  series: Series[];
-  summary: Summary | undefined;
-  x?: 'step' | 'time';
-  log?: boolean;
+interface GroupProps {
+  label: string;
+  charts: Chart[];
+  open: boolean;
+  /** Without it the group has no heading. */
+  onToggle?: () => void;
+  draw: (chart: Chart) => ComponentChildren;
 }
 
-/** What tells a line from the others of its chart. */
-function lineLabel(chart: string, one: Series, all: Series[]): string {
-  const own = one.name.slice(chart.length + 1) || (chart === STEP_TIME ? 'step' : 'group0');
-  return [
-    all.some(({ name }) => name !== chart) && own,
-    all.some(({ worker }) => worker !== one.worker) && `worker ${one.worker}`,
-  ]
-    .filter(Boolean)
-    .join(', ');
-}
-
-export function MetricChart({ name, series, summary, x = 'step', log }: ChartProps): JSX.Element {
-  const [id, created] = [summary?.session_id ?? '', summary?.created];
-  const lines = useMemo(
-    () =>
-      series.map((one, n) => ({
-        label: lineLabel(name, one, series),
-        colour:
-          lineColour(one.name) ??
-          (series.length > 1 ? PALETTE[n % PALETTE.length] : sessionColour(id)),
-        x: x === 'step' ? one.step : elapsed(one, created),
-        y: one.value,
-      })),
-    [name, series, id, created, x],
-  );
-  const sum = (size: (one: Series) => number) =>
-    series.reduce((total, one) => total + size(one), 0);
-  const title = series.length === 1 ? series[0].name : name;
-  const [count, nonfinite] = [sum((one) => one.count), sum((one) => one.nonfinite)];
+function Group({ label, charts, open, onToggle, draw }: GroupProps): JSX.Element {
+  const [limit, setLimit] = useState(PAGE);
   return (
-    <LineChart
-      title={title}
-      lines={lines}
-      count={count}
-      x={x}
-      log={log}
-      unit={name === STEP_TIME ? 'seconds' : undefined}
-    >
-      {nonfinite > 0 && <span class="dx-alert">{formatInteger(nonfinite)} NaN or Inf</span>}
-      {log && series.some((one) => one.value.some((value) => value <= 0)) && (
-        <span>values of 0 or less are not drawn</span>
+    <section class="dx-stack dx-group" aria-label={`Group ${label}`}>
+      {onToggle && (
+        <button class="dx-branch" aria-expanded={open} onClick={onToggle}>
+          <b>{label}</b> <span class="dx-muted">{formatInteger(charts.length)}</span>
+        </button>
       )}
-      {sum((one) => one.value.length) < count && (
-        <span title="Each stretch's minimum and maximum are drawn. Exports hold every point.">
-          extremes of {plural(count, 'point')}
-        </span>
+      {open && <div class="dx-grid">{charts.slice(0, limit).map(draw)}</div>}
+      {open && charts.length > limit && (
+        <button class="dx-link" onClick={() => setLimit(limit + PAGE)}>
+          Show more of {plural(charts.length, 'metric')}
+        </button>
       )}
-    </LineChart>
+    </section>
   );
 }
 
 export function Metrics({ wanted }: { wanted?: { metric?: string } }): JSX.Element {
   const { summary, metrics } = useParts('summary', 'metrics');
-  const [search, setSearch] = useState(wanted?.metric ?? '');
+  const [settings, change] = useChartSettings();
+  const [drawing, setDrawing] = useState<Drawing>({
+    search: wanted?.metric ?? '',
+    x: 'step',
+    against: '',
+    log: false,
+    robust: false,
+    abandoned: false,
+  });
+  // What a search finds is shown, even in a group that is kept closed.
+  const [closedInSearch, setClosedInSearch] = useState<string[]>([]);
+  const set = (changes: Partial<Drawing>) => setDrawing((old) => ({ ...old, ...changes }));
   useEffect(() => {
-    if (wanted?.metric !== undefined) setSearch(wanted.metric);
+    if (wanted?.metric !== undefined) set({ search: wanted.metric });
   }, [wanted]);
-  const [x, setX] = useState<'step' | 'time'>('step');
-  const [log, setLog] = useState(false);
-  const [limit, setLimit] = useState(PAGE);
-  const groups = useMemo(() => byChart(metrics?.series ?? []), [metrics]);
+  const { search, log, robust, abandoned } = drawing;
+  useEffect(() => setClosedInSearch([]), [search]);
+
+  const all = useMemo(
+    () => [...(metrics?.series ?? []), ...(abandoned ? (metrics?.abandoned ?? []) : [])],
+    [metrics, abandoned],
+  );
+  const charts = useMemo(() => byChart(all), [all]);
+  const against = useMemo(
+    () => all.filter(({ name }) => name === drawing.against),
+    [all, drawing.against],
+  );
   if (!metrics) return <Loading />;
-  if (!groups.length) return <NoMetrics />;
-  const found = groups.filter(([, series]) => series.some(({ name }) => contains(name, search)));
+  if (!charts.length && !metrics.abandoned.length) return <NoMetrics />;
+
+  const x = drawing.x === 'metric' && !against.length ? 'step' : drawing.x;
+  const found = charts.filter(([, series]) => series.some(({ name }) => contains(name, search)));
+  // A chart keeps its pin when a validation curve joins it and changes its title.
+  const keys = ([title, series]: Chart) => [title, ...namesOf(series)];
+  const isPinned = (chart: Chart) => keys(chart).some((key) => settings.pinned.includes(key));
+  const pinned = found.filter(isPinned);
+  const groups = byPrefix(found.filter((chart) => !pinned.includes(chart)));
+
+  function draw(chart: Chart): JSX.Element {
+    const pin = () => {
+      const others = settings.pinned.filter((key) => !keys(chart).includes(key));
+      change({ pinned: including(others, chart[0], !isPinned(chart)) });
+    };
+    return (
+      <MetricChart
+        key={chart[0]}
+        name={chart[0]}
+        series={chart[1]}
+        {...{ summary, x, against, log, robust }}
+        smoothing={settings.smoothing}
+        actions={<IconButton icon="pin" label="Pin" pressed={isPinned(chart)} onClick={pin} />}
+      />
+    );
+  }
+
+  let before = 0;
+  function group(key: string, label: string, own: Chart[]): JSX.Element {
+    const { opened, closed } = settings;
+    const alone = key === '' && groups.length === 1 && !pinned.length;
+    const shut = (search ? closedInSearch : closed).includes(key);
+    const open = alone || (!shut && (before < PAGE || opened.includes(key)));
+    // Whether or not the user has closed it, so that closing one group does not open another.
+    before += own.length;
+    const toggle = () => {
+      if (search) setClosedInSearch(including(closedInSearch, key, open));
+      change({
+        opened: including(opened, key, !open),
+        closed: search ? closed : including(closed, key, open),
+      });
+    };
+    return (
+      <Group
+        key={key}
+        label={label}
+        charts={own}
+        open={open}
+        onToggle={alone ? undefined : toggle}
+        draw={draw}
+      />
+    );
+  }
+
   return (
     <>
-      <div class="dx-controls">
-        <Search label="Find a metric" value={search} onChange={setSearch} />
-        <Choice<'step' | 'time'>
-          label="Horizontal axis"
-          value={x}
-          onChange={setX}
-          options={[
-            ['step', 'Step'],
-            ['time', 'Time'],
-          ]}
-        />
-        <Choice
-          label="Scale"
-          value={log}
-          onChange={setLog}
-          options={[
-            [false, 'Linear'],
-            [true, 'Log'],
-          ]}
-        />
-      </div>
-      {found.length === 0 && <Empty>No metric’s name contains “{search}”.</Empty>}
-      <div class="dx-grid">
-        {found.slice(0, limit).map(([name, series]) => (
-          <MetricChart key={name} name={name} series={series} summary={summary} x={x} log={log} />
-        ))}
-      </div>
-      {found.length > limit && (
-        <button class="dx-link" onClick={() => setLimit(limit + PAGE)}>
-          Show more of {plural(found.length, 'metric')}
-        </button>
+      <MetricControls
+        drawing={{ ...drawing, x }}
+        names={namesOf(all)}
+        resumed={metrics.abandoned.length > 0}
+        onChange={set}
+      />
+      {found.length === 0 && (
+        <Empty>
+          {charts.length
+            ? `No metric’s name contains “${search}”.`
+            : 'Every point so far was abandoned by a resume.'}
+        </Empty>
       )}
+      {pinned.length > 0 && group('/', 'Pinned', pinned)}
+      {groups.map(([prefix, own]) => group(prefix, prefix || 'Ungrouped', own))}
     </>
   );
 }

@@ -4,7 +4,9 @@ import { useMemo } from 'preact/hooks';
 import { formatBytes, formatInteger, formatNumber } from '../format';
 import type { Metric, Summary } from '../sources/parts';
 import { HealthTile } from './layers/health';
-import { MetricChart, NoMetrics } from './metrics';
+import { useChartSettings } from './chart-settings';
+import { MetricChart } from './metric-chart';
+import { NoMetrics } from './metrics';
 import { Bytes, Count, Loading, Tile } from './pieces';
 import { MemoryChart } from './resource-chart';
 import { byDevice, byChart, last, stepRate } from './series';
@@ -85,6 +87,7 @@ export function Overview(): JSX.Element {
     () => byDevice(resources?.series ?? [], environment?.hardware),
     [resources, environment],
   );
+  const [{ smoothing }] = useChartSettings();
   if (!summary || !metrics) return <Loading />;
   const headline = groups.at(0)?.[1][0];
   const rate = metrics.series.find((one) => one.measures === 'auto/lr');
@@ -108,7 +111,13 @@ export function Overview(): JSX.Element {
       <div class="dx-grid dx-pairs">
         {groups.length === 0 && <NoMetrics />}
         {groups.slice(0, METRICS_SHOWN).map(([name, series]) => (
-          <MetricChart key={`metric ${name}`} name={name} series={series} summary={summary} />
+          <MetricChart
+            key={`metric ${name}`}
+            name={name}
+            series={series}
+            summary={summary}
+            smoothing={smoothing}
+          />
         ))}
         {devices.map(([device, readings]) => (
           <MemoryChart key={device} device={device} readings={readings} created={summary.created} />

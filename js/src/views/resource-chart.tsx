@@ -1,8 +1,17 @@
 import type { JSX } from 'preact';
-import { useMemo } from 'preact/hooks';
+import { useMemo, useState } from 'preact/hooks';
 
 import { PALETTE } from '../charts/colours';
-import { LineChart } from '../charts/line-chart';
+import { type ChartView, LineChart } from '../charts/line-chart';
+import {
+  isThinned,
+  microseconds,
+  namesOf,
+  sameCurve,
+  Thinning,
+  useDetail,
+  versionOf,
+} from './detail';
 import { elapsed, type Readings } from './series';
 
 /** Each reading's name, and what the legend calls it. */
@@ -17,22 +26,34 @@ interface Props {
 
 /** Nothing, if none of the readings was ever known. */
 export function ResourceChart({ title, readings, wanted, created }: Props): JSX.Element | null {
+  const [{ visible, zoom }, setView] = useState<ChartView>({ visible: false, zoom: null });
+  const thinned = Object.keys(wanted)
+    .flatMap((name) => readings.get(name) ?? [])
+    .filter(isThinned);
+  const bounds =
+    zoom && thinned.length ? microseconds(zoom.range, created ?? thinned[0].time[0]) : null;
+  const { details, lack } = useDetail(
+    bounds && { names: namesOf(thinned), device: thinned[0].device, axis: 'time', ...bounds },
+    visible,
+    versionOf(thinned, 'time', bounds?.high),
+  );
   const lines = useMemo(
     () =>
       Object.entries(wanted).flatMap(([name, label], n) => {
         const series = readings.get(name);
         if (!series || series.nonfinite === series.count) return [];
-        return [
-          { series, label, colour: PALETTE[n], x: elapsed(series, created), y: series.value },
-        ];
+        const shown = details?.find((one) => sameCurve(one, series)) ?? series;
+        const x = elapsed(shown, created ?? series.time[0]);
+        return [{ series, shown, label, colour: PALETTE[n], x, y: shown.value }];
       }),
-    [readings, wanted, created],
+    [readings, wanted, created, details],
   );
   if (!lines.length) return null;
   const { count, unit } = lines[0].series;
   const source = [...new Set(lines.map(({ series }) => series.source))].join(', ');
   return (
-    <LineChart title={title} lines={lines} count={count} x="time" unit={unit}>
+    <LineChart title={title} lines={lines} count={count} x="time" unit={unit} onView={setView}>
+      <Thinning shown={lines.map(({ shown }) => shown)} lack={lack} zoomed={!!zoom} />
       <span title={source}>{source}</span>
     </LineChart>
   );

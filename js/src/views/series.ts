@@ -14,8 +14,24 @@ export function elapsed(series: Series, created: number | null | undefined): Flo
 /** Each chart's title with its curves: those of its workers, and of the names that share it. */
 export function byChart(series: Metric[]): [string, Metric[]][] {
   const groups = new Map<string, Metric[]>();
-  for (const one of series) groups.set(one.chart, [...(groups.get(one.chart) ?? []), one]);
+  for (const one of series) {
+    const group = groups.get(one.pair);
+    if (group) group.push(one);
+    else groups.set(one.pair, [one]);
+  }
   return [...groups];
+}
+
+/** Charts by what comes before the first slash of their titles. Those without one are first. */
+export function byPrefix<Chart extends [string, unknown]>(charts: Chart[]): [string, Chart[]][] {
+  const groups = new Map<string, Chart[]>([['', []]]);
+  for (const chart of charts) {
+    const prefix = chart[0].slice(0, Math.max(0, chart[0].indexOf('/')));
+    const group = groups.get(prefix);
+    if (group) group.push(chart);
+    else groups.set(prefix, [chart]);
+  }
+  return [...groups].filter(([, group]) => group.length);
 }
 
 export const STEP_TIME = 'auto/step_time';

@@ -93,6 +93,7 @@ export function MapCard({ track, statistic, rows, selected, onSelect }: Props): 
         label={title}
         rows={rows.map((row) => layerLabel(track.names[row]) + (track.sampled[row] ? ' ≈' : ''))}
         columns={[...track.steps].map(stepLabel)}
+        steps={track.steps}
         paint={paint}
         say={(row, column) => sayCell(track, statistic, rows[row], column)}
         selected={rows.indexOf(selected)}

@@ -57,7 +57,8 @@ export function ridgesOf(track: Track, row: number): Ridge[] {
     const cell = row * columns.length + n;
     if (!(bins[cell] > 0) || !Number.isFinite(low[cell]) || !Number.isFinite(high[cell])) return [];
     const bars = heights.subarray(cell * width, cell * width + bins[cell]);
-    return [{ label: stepLabel(track.steps[column]), low: low[cell], high: high[cell], bars }];
+    const step = track.steps[column];
+    return [{ label: stepLabel(step), step, low: low[cell], high: high[cell], bars }];
   });
 }
 

@@ -1,0 +1,103 @@
+/** Asking the server for more of a chart's curves than the parts hold. */
+
+import type { JSX } from 'preact';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
+
+import type { Range } from '../charts/across';
+import { plural } from '../format';
+import { type CurveQuery, type Detail, MAX_NAMES } from '../sources/curve-parts';
+import type { Series } from '../sources/parts';
+import { poll } from '../sources/polling';
+import { useSource } from './use-parts';
+
+// A query reads the whole table, so a growing curve is asked for again only so often.
+const LEAST_PAUSE = 1000;
+const PAUSE_PER_WORK = 4;
+const RETRY_PAUSE = 5000;
+
+export const isThinned = (one: Series): boolean => one.value.length < one.count;
+
+export const sameCurve = (a: Series, b: Series): boolean =>
+  a.name === b.name && a.worker === b.worker && a.attempt === b.attempt;
+
+export const namesOf = (series: Series[]): string[] => [...new Set(series.map(({ name }) => name))];
+
+/** A range of elapsed seconds as the server counts time. */
+export const microseconds = (range: Range, start: number): { low: number; high: number } => ({
+  low: Math.floor(start + range[0] * 1e6),
+  high: Math.ceil(start + range[1] * 1e6),
+});
+
+interface Answer {
+  /** Curves with no points in the range are left out. */
+  details?: Detail[];
+  /** Why there are none, where some were wanted. */
+  lack?: string;
+}
+
+/** The answer to `query`, asked again while `active` whenever `version` has changed. */
+export function useDetail(query: CurveQuery | null, active: boolean, version: string): Answer {
+  const { curves } = useSource();
+  const key = query && JSON.stringify(query);
+  const [answer, setAnswer] = useState<Answer & { key: string }>();
+  const state = useRef({ version, answered: '' });
+  state.current.version = version;
+  const tooMany = (query?.names.length ?? 0) > MAX_NAMES;
+
+  useEffect(() => {
+    if (!key || !curves || !active || tooMany) return;
+    return poll(async (signal) => {
+      const [asked, start] = [key + state.current.version, performance.now()];
+      if (asked === state.current.answered) return LEAST_PAUSE;
+      try {
+        const { series, abandoned } = await curves(JSON.parse(key) as CurveQuery, signal);
+        if (signal.aborted) return 0;
+        state.current.answered = asked;
+        setAnswer({ key, details: [...series, ...abandoned] });
+        return Math.max(LEAST_PAUSE, PAUSE_PER_WORK * (performance.now() - start));
+      } catch (error) {
+        if (signal.aborted) return 0;
+        state.current.answered = '';
+        setAnswer({ key, lack: (error as Error).message });
+        return RETRY_PAUSE;
+      }
+    });
+  }, [key, curves, active, tooMany]);
+
+  return useMemo(() => {
+    if (!key) return {};
+    if (!curves) return { lack: 'no more here without the server' };
+    if (tooMany) return { lack: 'too many curves to read closer' };
+    return answer?.key === key ? answer : { lack: 'reading the rest…' };
+  }, [key, curves, tooMany, answer]);
+}
+
+/**
+ * Changes while points may still arrive inside the range. A curve that has gone past its end adds
+ * none, unless a resume takes it back.
+ */
+export const versionOf = (series: Series[], axis: 'step' | 'time', high = Infinity): string =>
+  series.map((one) => (one[axis][one[axis].length - 1] > high ? 'past' : one.count)).join() +
+  `/${series.length}`;
+
+/** Says how much of the data a chart shows, unless it is plainly all. */
+export function Thinning({
+  shown,
+  lack,
+  zoomed,
+}: {
+  shown: Series[];
+  lack?: string;
+  zoomed: boolean;
+}): JSX.Element | null {
+  const count = shown.reduce((total, one) => total + one.count, 0);
+  if (!shown.some(isThinned)) return zoomed ? <span>every point</span> : null;
+  const text = `extremes of ${plural(count, 'point')}${lack ? `; ${lack}` : ''}`;
+  return (
+    <span
+      title={`${text}. Each stretch's minimum and maximum are drawn. Arrow exports hold every point.`}
+    >
+      {text}
+    </span>
+  );
+}

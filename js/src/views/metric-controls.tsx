@@ -1,0 +1,100 @@
+import type { JSX } from 'preact';
+
+import type { AxisKind } from '../charts/across';
+import { WEIGHTS } from '../sources/curve-parts';
+import { useChartSettings } from './chart-settings';
+import { Choice, Search } from './pieces';
+
+/** How one view of the metrics is set. */
+export interface Drawing {
+  search: string;
+  x: AxisKind;
+  /** The metric that is the horizontal axis. */
+  against: string;
+  log: boolean;
+  robust: boolean;
+  abandoned: boolean;
+}
+
+interface Props {
+  drawing: Drawing;
+  names: string[];
+  resumed: boolean;
+  onChange: (changes: Partial<Drawing>) => void;
+}
+
+export function MetricControls({ drawing, names, resumed, onChange }: Props): JSX.Element {
+  const [{ smoothing }, change] = useChartSettings();
+  const { search, x, against, log } = drawing;
+  const box = (field: 'robust' | 'abandoned', label: string, title: string) => (
+    <label title={title}>
+      <input
+        type="checkbox"
+        checked={drawing[field]}
+        onChange={(event) => onChange({ [field]: event.currentTarget.checked })}
+      />
+      {label}
+    </label>
+  );
+  function chooseAxis(value: string): void {
+    const kind = value === 'step' || value === 'time' ? value : 'metric';
+    onChange({ x: kind, against: kind === 'metric' ? value.slice(1) : '' });
+  }
+  return (
+    <div class="dx-controls dx-metric-controls">
+      <Search
+        label="Find a metric"
+        value={search}
+        onChange={(text) => onChange({ search: text })}
+      />
+      <label>
+        By
+        <select
+          aria-label="Horizontal axis"
+          value={x === 'metric' ? `=${against}` : x}
+          onChange={(event) => chooseAxis(event.currentTarget.value)}
+        >
+          <option value="step">Step</option>
+          <option value="time">Time</option>
+          <optgroup label="A metric">
+            {names.map((name) => (
+              <option key={name} value={`=${name}`}>
+                {name}
+              </option>
+            ))}
+          </optgroup>
+        </select>
+      </label>
+      <label title="A debiased exponential moving average of every point">
+        Smoothing
+        <select
+          aria-label="Smoothing"
+          value={smoothing}
+          onChange={(event) => change({ smoothing: Number(event.currentTarget.value) })}
+        >
+          {[0, ...WEIGHTS].map((weight) => (
+            <option key={weight} value={weight}>
+              {weight || 'Off'}
+            </option>
+          ))}
+        </select>
+      </label>
+      <Choice
+        label="Scale"
+        value={log}
+        onChange={(value) => onChange({ log: value })}
+        options={[
+          [false, 'Linear'],
+          [true, 'Log'],
+        ]}
+      />
+      {box('robust', 'Ignore outliers', 'Fit each chart’s range to the bulk of its values')}
+      {resumed &&
+        box(
+          'abandoned',
+          'Show abandoned',
+          'Steps that an earlier attempt ran past the checkpoint that was resumed',
+        )}
+    </div>
+  );
+}
