@@ -2,65 +2,31 @@
 
 import asyncio
 import json
+import math
 import os
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import traitlets
 from jupyter_server.auth.decorator import authorized
-from jupyter_server.base.handlers import APIHandler
 from jupyter_server.extension.application import ExtensionApp
-from tornado import web
+from tornado import locks, web
 from tornado.ioloop import PeriodicCallback
 
-from dash_ext.analysis import assets
+from dash_ext.analysis import assets, curve_query
 from dash_ext.analysis.board import PARTS
 from dash_ext.analysis.frames import pack
+from dash_ext.jupyter import session_routes
+from dash_ext.jupyter.handler import Handler
 from dash_ext.jupyter.kernel_watch import LOOK_SECONDS, KernelWatch
 from dash_ext.jupyter.library import Library
 from dash_ext.jupyter.rendezvous import Served
-from dash_ext.records.errors import FormatError
 from dash_ext.store import catalog, exporting, layout
-
-Result = TypeVar("Result")
 
 _CHUNK_BYTES = 1 << 20
 
 
-class _Handler(APIHandler):
-    # Whoever may read the server's files may read its recordings, and nobody else.
-    auth_resource = "contents"
-
-    def initialize(self, library: Library) -> None:
-        self.library = library
-
-    def argument(self, name: str) -> str:
-        return self.get_query_argument(name, "", strip=False)
-
-    async def read(self, work: Callable[[], Result]) -> Result:
-        """Do `work` off the event loop, and turn what it refuses into an answer that says why."""
-        self.set_header("Cache-Control", "no-store")
-        try:
-            return await asyncio.to_thread(work)
-        except (OSError, FormatError) as error:
-            statuses = {PermissionError: 403, FileNotFoundError: 404, FormatError: 422}
-            self.set_status(statuses.get(type(error), 500))
-            raise web.Finish(json.dumps({"message": str(error)})) from None
-
-
-class _Sessions(_Handler):
-    @web.authenticated
-    @authorized
-    async def get(self) -> None:
-        kernel, notebook = self.argument("kernel"), self.argument("notebook")
-        await self.finish(
-            await self.read(lambda: json.dumps(self.library.sessions(kernel, notebook)))
-        )
-
-
-class _Kernel(_Handler):
+class _Kernel(Handler):
     @web.authenticated
     @authorized
     async def get(self) -> None:
@@ -68,7 +34,7 @@ class _Kernel(_Handler):
         await self.finish(json.dumps({"session": session}))
 
 
-class _Alerts(_Handler):
+class _Alerts(Handler):
     @web.authenticated
     @authorized
     async def get(self) -> None:
@@ -77,7 +43,7 @@ class _Alerts(_Handler):
         await self.finish(json.dumps({"sessions": sessions}))
 
 
-class _Frame(_Handler):
+class _Frame(Handler):
     @web.authenticated
     @authorized
     async def get(self) -> None:
@@ -94,7 +60,33 @@ class _Frame(_Handler):
         await self.finish(await self.read(frame), set_content_type="application/octet-stream")
 
 
-class _Export(_Handler):
+class _Curves(Handler):
+    # Each query reads a whole table, and may hold a metric in memory.
+    _one_at_a_time = locks.Lock()
+
+    @web.authenticated
+    @authorized
+    async def get(self) -> None:
+        path, names = self.argument("path"), tuple(self.get_query_arguments("name", strip=False))
+        try:
+            query = curve_query.CurveQuery(
+                names,
+                self.argument("axis"),
+                self.argument("against"),
+                curve_query.parse_bound(self.argument("low"), -math.inf),
+                curve_query.parse_bound(self.argument("high"), math.inf),
+                self.argument("device"),
+            )
+            _, board = await self.read(lambda: self.library.board(path))
+            async with self._one_at_a_time:
+                frame = await self.read(lambda: pack(curve_query.answer(board.archive, query)))
+        except curve_query.QueryError as error:
+            self.set_status(400)
+            raise web.Finish(json.dumps({"message": str(error)})) from None
+        await self.finish(frame, set_content_type="application/octet-stream")
+
+
+class _Export(Handler):
     @web.authenticated
     @authorized
     async def get(self) -> None:
@@ -145,10 +137,11 @@ class DashExt(ExtensionApp):
         watch = KernelWatch(self.serverapp.kernel_manager, served, connections)
         PeriodicCallback(watch.look, LOOK_SECONDS * 1000).start()
         routes = {
-            "sessions": _Sessions,
+            **session_routes.ROUTES,
             "kernel": _Kernel,
             "alerts": _Alerts,
             "frame": _Frame,
+            "curves": _Curves,
             "export": _Export,
         }
         self.handlers += [

@@ -27,10 +27,12 @@ def open_archive(path: Path, *, salvage: bool = False) -> Archive:
 
 def signature(path: Path) -> tuple[int, int] | None:
     """Changes when an export is replaced or a folder made again, but not as a session grows."""
-    # A session's folder itself changes with each annotation.
-    identity = path / layout.IDENTITY_FILE
     try:
-        stat = (identity if identity.exists() else path).stat()
+        if is_session(path):
+            # The folder itself changes with each annotation, and an import replaces only the rows.
+            rows, identity = (path / layout.WORKERS).stat(), (path / layout.IDENTITY_FILE).stat()
+            return rows.st_ino, identity.st_mtime_ns
+        stat = path.stat()
     except OSError:
         return None
     return stat.st_ino, stat.st_mtime_ns

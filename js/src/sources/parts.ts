@@ -1,5 +1,7 @@
 /** What dash_ext/analysis/board.py sends. Times are microseconds since 1970. */
 
+import type { Comparison } from './comparison-parts';
+import type { Timeline } from './curve-parts';
 import type { Finding } from './finding-parts';
 import type { Band, Health, LayeredModel } from './layer-parts';
 import type { MemoryUse } from './memory-parts';
@@ -13,6 +15,9 @@ export interface SessionInfo {
   updated: number | null;
   step: number | null;
   memory: { device: string; used: number | null; limit: number | null }[];
+  tags: string[];
+  note: string;
+  hidden: boolean;
 }
 
 export interface ListedSession extends SessionInfo {
@@ -46,11 +51,16 @@ export interface Series {
   step: Float64Array;
   time: Float64Array;
   value: Float64Array;
+  /** Of a metric: the full curve's moving average at these points, for each of WEIGHTS. */
+  smooth?: (Float32Array | Float64Array)[];
+  /** Of a tail that a resume abandoned: the attempt that recorded it. */
+  attempt?: number;
 }
 
 /** Metrics come in order of interest. dash_ext/analysis/metric_order.py explains the labels. */
 export interface Metric extends Series {
   chart: string;
+  pair: string;
   measures: string | null;
   repeats: boolean;
 }
@@ -185,7 +195,8 @@ export interface Hardware extends Report {
 
 interface Contents {
   summary: Summary;
-  metrics: { series: Metric[] };
+  metrics: { series: Metric[]; abandoned: Metric[] };
+  timeline: Timeline;
   resources: { series: ResourceSeries[] };
   memory: MemoryUse;
   environment: { software: Software | null; hardware: Hardware | null; config: [string, string][] };
@@ -194,6 +205,7 @@ interface Contents {
   layers: { models: LayeredModel[]; band: Band; left_out: number };
   health: Health;
   findings: { findings: Finding[] };
+  comparison: Comparison;
   tensors: { tensors: RecordedTensor[]; left_out: number; title?: string | null };
 }
 
@@ -203,6 +215,7 @@ export type Parts = { [Name in PartName]?: Contents[Name] & { revision?: string 
 export const PART_NAMES: PartName[] = [
   'summary',
   'metrics',
+  'timeline',
   'resources',
   'memory',
   'environment',
@@ -211,5 +224,6 @@ export const PART_NAMES: PartName[] = [
   'layers',
   'health',
   'findings',
+  'comparison',
   'tensors',
 ];

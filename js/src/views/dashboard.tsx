@@ -5,6 +5,7 @@ import { sessionColour } from '../charts/colours';
 import { formatDate, formatDuration } from '../format';
 import type { FindingLink } from '../sources/finding-parts';
 import type { Summary } from '../sources/parts';
+import { LinkedCharts } from './chart-link';
 import { Environment } from './environment';
 import { type Destination, Findings } from './findings';
 import { Hardware } from './hardware';
@@ -15,6 +16,7 @@ import { Metrics } from './metrics';
 import { Models } from './model';
 import { Overview } from './overview';
 import { Loading, Status } from './pieces';
+import { Tags } from './sessions/tags';
 import { Tensors } from './tensors';
 import { useParts, useSource } from './use-parts';
 import { useReveal } from './use-reveal';
@@ -73,7 +75,9 @@ function Header({ summary }: { summary: Summary }): JSX.Element {
           {formatDuration(Math.max(0, updated - created) / 1e6)}
         </span>
       )}
+      <Tags tags={summary.tags} />
       {download && <Download download={download} />}
+      {summary.note && <p class="dx-muted dx-session-note">{summary.note}</p>}
     </div>
   );
 }
@@ -151,7 +155,13 @@ export function Dashboard(): JSX.Element {
       ))}
       {summary && <Tabs tab={tab} onChange={choose} />}
       <div class="dx-stack" role="tabpanel" aria-label={tab} ref={content}>
-        {summary ? <View key={session} wanted={target} /> : !error && <Loading />}
+        {summary ? (
+          <LinkedCharts key={session} summary={summary}>
+            <View wanted={target} />
+          </LinkedCharts>
+        ) : (
+          !error && <Loading />
+        )}
       </div>
     </LayerLink.Provider>
   );

@@ -4,6 +4,7 @@ import { useMemo, useRef } from 'preact/hooks';
 import { TreemapAddress } from '../charts/treemap';
 import { useVisible } from '../charts/visibility';
 import type { Source } from '../sources/source';
+import { Compare } from './compare';
 import { Dashboard } from './dashboard';
 import { type Cells, Host, type WantedFinding } from './host';
 import { Memory } from './memory';
@@ -11,7 +12,13 @@ import { Models } from './model';
 import { Tensors } from './tensors';
 import { Feed } from './use-parts';
 
-const VIEWS = { dashboard: Dashboard, memory: Memory, model: Models, tensors: Tensors };
+const VIEWS = {
+  dashboard: Dashboard,
+  memory: Memory,
+  model: Models,
+  tensors: Tensors,
+  compare: Compare,
+};
 export type ViewName = keyof typeof VIEWS;
 
 export interface RootProps {

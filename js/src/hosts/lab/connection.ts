@@ -7,6 +7,8 @@ import { type Ask, Refusal } from '../../sources/server';
 
 export interface Connection {
   ask: Ask;
+  /** A request that changes something. It rejects with the server's own words. */
+  post: (route: string, body: object) => Promise<void>;
   treemapAddress: () => string;
 }
 
@@ -14,18 +16,23 @@ const NOT_ENABLED =
   'The dash_ext server extension does not answer. If it was just installed, restart the Jupyter server.';
 
 export function connect(settings: ServerConnection.ISettings): Connection {
+  async function request(route: string, search: string, init: RequestInit): Promise<Response> {
+    const url = URLExt.join(settings.baseUrl, 'dash_ext/api', route) + search;
+    const response = await ServerConnection.makeRequest(url, init, settings).catch(() => {
+      throw new Error('The Jupyter server cannot be reached.');
+    });
+    if (response.ok) return response;
+    const body = (await response.json().catch(() => ({}))) as { message?: string };
+    const fallback =
+      response.status === 404 ? NOT_ENABLED : `The server answered ${response.status}.`;
+    throw new (response.status < 500 ? Refusal : Error)(body.message ?? fallback);
+  }
+
   return {
     treemapAddress: () => URLExt.join(settings.baseUrl, 'static/dash_ext/treemap.js'),
-    async ask(route, query, signal) {
-      const url = `${URLExt.join(settings.baseUrl, 'dash_ext/api', route)}?${new URLSearchParams(query)}`;
-      const response = await ServerConnection.makeRequest(url, { signal }, settings).catch(() => {
-        throw new Error('The Jupyter server cannot be reached.');
-      });
-      if (response.ok) return response;
-      const body = (await response.json().catch(() => ({}))) as { message?: string };
-      const fallback =
-        response.status === 404 ? NOT_ENABLED : `The server answered ${response.status}.`;
-      throw new (response.status < 500 ? Refusal : Error)(body.message ?? fallback);
+    ask: (route, query, signal) => request(route, `?${new URLSearchParams(query)}`, { signal }),
+    async post(route, body) {
+      await request(route, '', { method: 'POST', body: JSON.stringify(body) });
     },
   };
 }

@@ -6,6 +6,7 @@ import { type IRenderMime, IRenderMimeRegistry } from '@jupyterlab/rendermime';
 import { Panel, type Widget } from '@lumino/widgets';
 import { h } from 'preact';
 
+import { ComparisonSource } from '../../sources/comparison';
 import { embeddedSource } from '../../sources/embedded';
 import { ServerSource, type Target } from '../../sources/server';
 import type { Source } from '../../sources/source';
@@ -23,6 +24,8 @@ const RANK = -20;
 interface Output extends Partial<Target> {
   view: ViewName | 'widget';
   frame?: string;
+  /** The recordings of a comparison. */
+  paths?: string[];
 }
 
 /** Shows the live view where there is one, and else the output's own still picture. */
@@ -48,15 +51,19 @@ class OutputRenderer extends Panel implements IRenderMime.IRenderer {
   }
 
   private async present(model: IRenderMime.IMimeModel): Promise<void> {
-    const { view, frame, path, kernel, process } = model.data[MIME_TYPE] as unknown as Output;
+    const output = model.data[MIME_TYPE] as unknown as Output;
+    const { view, frame, path, paths, kernel, process } = output;
     // The picture is renewed as each cell ends, and that must not reset the live view.
-    const identity = JSON.stringify([view, frame, process ?? path, model.data[WIDGET_TYPE]]);
+    const identity = JSON.stringify([view, frame, process ?? path, paths, model.data[WIDGET_TYPE]]);
     if (identity === this.identity && this.live) return;
     if (identity !== this.identity || view !== 'widget') {
       this.identity = identity;
       let source: Source | undefined = frame ? embeddedSource(frame) : undefined;
-      if (path !== undefined) {
-        const server = new ServerSource(this.connection.ask, { path, kernel, process });
+      const { ask } = this.connection;
+      const server = Array.isArray(paths)
+        ? new ComparisonSource(ask, paths)
+        : path !== undefined && new ServerSource(ask, { path, kernel, process });
+      if (server) {
         await server.refresh();
         if (!server.error) source = server;
       }

@@ -11,7 +11,7 @@ import type { WantedFinding } from '../../views/host';
 import { openCells } from './cells';
 import { connect } from './connection';
 import { dashIcon } from './icon';
-import { Panel } from './panel';
+import { Panel, type PanelView } from './panel';
 import { PreactWidget } from './preact-widget';
 
 export const OPEN_COMMAND = 'dash-ext:open';
@@ -21,6 +21,7 @@ const COMM_TARGET = 'dash_ext.panel';
 
 class PanelWidget extends PreactWidget {
   chosen: string | null = null;
+  view: PanelView = 'dashboard';
   wanted?: WantedFinding & { path: string };
   onShown?: (shown: boolean) => void;
 
@@ -63,8 +64,9 @@ export const panelPlugin: JupyterFrontEndPlugin<void> = {
     const memory = `dash-ext:${location.pathname}`;
     let widget: PanelWidget | undefined;
 
-    function choose(panel: PanelWidget, chosen: string | null): void {
+    function choose(panel: PanelWidget, chosen: string | null, view: PanelView): void {
       panel.chosen = chosen;
+      panel.view = view;
       panel.draw(
         h(Panel, {
           connection,
@@ -72,7 +74,9 @@ export const panelPlugin: JupyterFrontEndPlugin<void> = {
           cells,
           chosen,
           wanted: panel.wanted,
-          onChoose: (path) => choose(panel, path),
+          view,
+          onChoose: (path) => choose(panel, path, 'dashboard'),
+          onView: (next) => choose(panel, chosen, next),
         }),
       );
       if (tracker.has(panel)) void tracker.save(panel);
@@ -111,6 +115,7 @@ export const panelPlugin: JupyterFrontEndPlugin<void> = {
             path: { type: 'string' },
             session: { type: 'string' },
             finding: { type: 'string' },
+            table: { type: 'boolean' },
           },
         },
       },
@@ -118,7 +123,8 @@ export const panelPlugin: JupyterFrontEndPlugin<void> = {
         if (!widget || widget.isDisposed) widget = create();
         const { path, session, finding } = args as Partial<Record<string, string>>;
         widget.wanted = path && session && finding ? { path, session, key: finding } : undefined;
-        choose(widget, typeof path === 'string' && path ? path : null);
+        const chosen = typeof path === 'string' && path ? path : null;
+        choose(widget, chosen, args.table ? 'table' : 'dashboard');
         // When a cell opens it, the keyboard stays in the notebook.
         if (!(args.quietly && lab && widget.isVisible)) app.shell.activateById(widget.id);
       },
@@ -130,7 +136,7 @@ export const panelPlugin: JupyterFrontEndPlugin<void> = {
       void restorer?.restore(tracker, {
         command: OPEN_COMMAND,
         name: () => 'panel',
-        args: (panel) => ({ path: panel.chosen ?? '' }),
+        args: (panel) => ({ path: panel.chosen ?? '', table: panel.view !== 'dashboard' }),
       });
     } else if (sessionStorage.getItem(memory) !== null) {
       const path = sessionStorage.getItem(memory);

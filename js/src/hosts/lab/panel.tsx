@@ -3,25 +3,18 @@ import type { JSX } from 'preact';
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 
 import { useVisible } from '../../charts/visibility';
-import type { ListedSession } from '../../sources/parts';
-import { poll } from '../../sources/polling';
+import { ComparisonSource } from '../../sources/comparison';
 import { ServerSource } from '../../sources/server';
 import type { Cells, WantedFinding } from '../../views/host';
-import { Empty, Loading } from '../../views/pieces';
+import { Choice, Empty, Loading } from '../../views/pieces';
 import { Root } from '../../views/root';
-import { SessionList } from '../../views/sessions';
+import { SessionList } from '../../views/sessions/list';
+import { SessionTable } from '../../views/sessions/table';
 import { type ActiveNotebook, followActiveNotebook } from './active';
 import type { Connection } from './connection';
+import { type Listing, useColumns, useListing } from './use-listing';
 
-const LIST_PAUSE = 1000;
-
-interface Listing {
-  sessions: ListedSession[];
-  /** The active notebook's session. */
-  current: string | null;
-  /** The active kernel records somewhere that the server does not serve. */
-  unserved: boolean;
-}
+export type PanelView = 'dashboard' | 'table' | 'compare';
 
 interface Props {
   connection: Connection;
@@ -29,37 +22,29 @@ interface Props {
   /** The session that the user picked, or null to follow the active notebook. */
   chosen: string | null;
   onChoose: (path: string | null) => void;
+  view: PanelView;
+  onView: (view: PanelView) => void;
   cells: Cells;
   /** A finding to show, and the path of its session. */
   wanted?: WantedFinding & { path: string };
 }
 
 export function Panel(props: Props): JSX.Element {
-  const { connection, notebooks, chosen, onChoose, cells, wanted } = props;
+  const { connection, notebooks, chosen, onChoose, view, onView, cells, wanted } = props;
   const element = useRef<HTMLDivElement>(null);
   const visible = useVisible(element);
   const [active, setActive] = useState<ActiveNotebook>();
-  const [listing, setListing] = useState<Listing>();
-  const [error, setError] = useState<string>();
-
+  const [columns, setColumns] = useColumns();
+  const [selection, setSelection] = useState<string[]>([]);
   useEffect(() => followActiveNotebook(notebooks, setActive), [notebooks]);
-  useEffect(() => {
-    if (!visible || !active) return;
-    return poll(async (signal) => {
-      const started = performance.now();
-      try {
-        const response = await connection.ask('sessions', Object.entries({ ...active }), signal);
-        setListing((await response.json()) as Listing);
-        setError(undefined);
-      } catch (reason) {
-        if (!signal.aborted) setError((reason as Error).message);
-      }
-      // A long list is asked for less often, so that it takes a small share of the server.
-      return Math.max(LIST_PAUSE, 10 * (performance.now() - started));
-    });
-  }, [connection, active, visible]);
+  const { listing, tabled, error, actions } = useListing(connection, {
+    active: visible && view !== 'compare' ? active : undefined,
+    table: view === 'table',
+    columns,
+  });
 
-  const newest = active?.notebook ? null : listing?.sessions.at(0)?.path;
+  const listed = listing?.sessions.filter(({ hidden }) => !hidden) ?? [];
+  const newest = active?.notebook ? null : listed.at(0)?.path;
   // A session that was picked may have been deleted since.
   const picked = listing?.sessions.some(({ path }) => path === chosen) ? chosen : null;
   const shown = picked ?? listing?.current ?? newest ?? null;
@@ -74,26 +59,86 @@ export function Panel(props: Props): JSX.Element {
     () => (shown === null ? null : new ServerSource(connection.ask, { path: shown })),
     [connection, shown],
   );
+  const existing = new Set(listing?.sessions.map(({ path }) => path));
+  const selected = selection.filter((path) => existing.has(path));
+  const compared = JSON.stringify(selected);
+  const comparison = useMemo(
+    () => new ComparisonSource(connection.ask, JSON.parse(compared) as string[]),
+    [connection, compared],
+  );
 
+  /** The button that was pressed is about to be hidden, and the keyboard has to stay in the panel. */
+  function leaveTable(go: () => void): void {
+    go();
+    element.current?.querySelector<HTMLElement>('.dx-panel-views [aria-pressed=true]')?.focus();
+  }
+
+  const { treemapAddress } = connection;
+  // The table stays in the page while another view shows, and so keeps its sort, filter and scroll.
   return (
     <div class="dx-panel" ref={element}>
-      <div class="dx-panel-layout">
-        {listing && listing.sessions.length > 0 && (
-          <SessionList
-            sessions={listing.sessions}
-            shown={shown}
-            following={picked === null}
-            onChoose={onChoose}
-          />
+      <div class="dx-panel-views">
+        <Choice<PanelView>
+          label="View"
+          value={view}
+          onChange={onView}
+          options={[
+            ['dashboard', 'Dashboard'],
+            ['table', 'All sessions'],
+            ['compare', 'Comparison'],
+          ]}
+        />
+      </div>
+      {view === 'dashboard' && (
+        <div class="dx-panel-layout">
+          {listed.length > 0 && (
+            <SessionList
+              sessions={listed}
+              shown={shown}
+              following={picked === null}
+              onChoose={onChoose}
+            />
+          )}
+          <div class="dx-panel-main">
+            {source ? (
+              <Root {...{ source, cells, wanted, treemapAddress }} />
+            ) : (
+              <Nothing listing={listing} error={error} active={active} />
+            )}
+          </div>
+        </div>
+      )}
+      <div class="dx-table-view" hidden={view !== 'table'} data-lm-suppress-shortcuts>
+        {view === 'table' && error && (
+          <p class="dx-notice" role="alert">
+            {error}
+          </p>
         )}
+        {tabled?.table && tabled.sessions.length > 0 ? (
+          <SessionTable
+            {...{ columns, selected, actions }}
+            sessions={tabled.sessions}
+            table={tabled.table}
+            onColumns={setColumns}
+            onSelect={setSelection}
+            onOpen={(path) => leaveTable(() => onChoose(path))}
+            onCompare={() => leaveTable(() => onView('compare'))}
+          />
+        ) : (
+          view === 'table' && !error && <Nothing listing={tabled} />
+        )}
+      </div>
+      {view === 'compare' && (
         <div class="dx-panel-main">
-          {source ? (
-            <Root {...{ source, cells, wanted }} treemapAddress={connection.treemapAddress} />
+          {selected.length > 1 ? (
+            <Root source={comparison} view="compare" treemapAddress={treemapAddress} />
           ) : (
-            <Nothing listing={listing} error={error} active={active} />
+            <Empty line="%dash compare A B">
+              Select two or more under All sessions, or in a cell:
+            </Empty>
           )}
         </div>
-      </div>
+      )}
     </div>
   );
 }

@@ -1,10 +1,10 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 
-import { sessionColour } from '../charts/colours';
-import { formatDate, formatInteger, plural } from '../format';
-import type { ListedSession } from '../sources/parts';
-import { contains, Search, Status } from './pieces';
+import { sessionColour } from '../../charts/colours';
+import { formatDate, formatInteger, plural } from '../../format';
+import type { ListedSession } from '../../sources/parts';
+import { contains, Search, Status } from '../pieces';
 
 // More sessions than this are found by searching.
 const PAGE = 200;
@@ -22,7 +22,9 @@ interface Props {
 export function SessionList({ sessions, shown, following, onChoose }: Props): JSX.Element {
   const [open, setOpen] = useState(false);
   const [search, setSearch] = useState('');
-  const found = sessions.filter((one) => contains(`${one.name} ${one.path}`, search));
+  const found = sessions.filter((one) =>
+    contains([one.name, one.path, ...one.tags].join(' '), search),
+  );
   return (
     <nav class="dx-sessions" aria-label="Sessions" data-open={open}>
       <div class="dx-controls">

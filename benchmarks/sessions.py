@@ -1,0 +1,74 @@
+"""Opening the table of 1,000 sessions, in Chromium, on a server that has never listed them."""
+
+import dataclasses
+import shutil
+import statistics
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from playwright.sync_api import sync_playwright
+
+from benchmarks.timing import verdict
+from dash_ext.store import layout
+from tests.support import chromium
+from tests.support.lab import Lab
+from tests.support.server import Server
+from tests.support.sweeps import record
+
+SESSIONS, ORIGINALS, SERVERS, TARGET = 1000, 10, 3, 1.0
+# From the command to the first frame after the rows, with every config and metric cell known.
+OPEN = """async (count) => {
+    const frame = () => new Promise(requestAnimationFrame);
+    const start = performance.now();
+    await jupyterapp.commands.execute('dash-ext:open', {table: true});
+    const has = (selector) => document.querySelector(`.dx-table-view ${selector}`);
+    while (has('[role=status]')?.textContent !== `${count.toLocaleString('en-US')} sessions`
+        || !has('td[data-kind=last][data-empty=false]')
+        || !has('td[data-kind=config][data-empty=false]')) {
+        if (performance.now() - start > 30000) throw new Error('the table did not open');
+        await frame();
+    }
+    await frame();
+    await frame();
+    const seconds = (performance.now() - start) / 1000;
+    jupyterapp.shell.currentWidget.close();
+    return seconds;
+}"""
+
+
+def write_sessions(root, scratch):
+    """Copies, under new identities, of a few sessions that were really recorded."""
+    random = np.random.default_rng(0)
+    for original in range(ORIGINALS):
+        values = {name: random.random(1000) for name in ("loss", *map("metric{}".format, range(9)))}
+        config = {f"setting{number}": random.random() for number in range(20)}
+        path = record(scratch, "original", values, config)
+        for number in range(original, SESSIONS, ORIGINALS):
+            identity = layout.new_identity(f"run-{number}", None)
+            identity = dataclasses.replace(identity, session_id=f"{identity.session_id}{number}")
+            layout.create_session(shutil.copytree(path, root / identity.session_id), identity)
+
+
+def main():
+    fresh, again = [], []
+    with tempfile.TemporaryDirectory() as home, sync_playwright() as driver:
+        write_sessions(Path(home, "root", layout.ROOT_NAME), Path(home, "originals"))
+        browser = chromium.launch(driver)
+        for _ in range(SERVERS):
+            with Server(home) as server:
+                page = browser.new_page(viewport={"width": 1600, "height": 1000})
+                Lab(server, page).visit()
+                page.wait_for_load_state("networkidle")
+                fresh.append(page.evaluate(OPEN, SESSIONS))
+                again.append(page.evaluate(OPEN, SESSIONS))
+                page.close()
+    for name, seconds in (("on a fresh server", fresh), ("a second time", again)):
+        median = statistics.median(seconds)
+        print(
+            f"  {SESSIONS:,} sessions, {name}: {median:.2f} s, at most {max(seconds):.2f} s "
+            f"(target {TARGET:g} s: {verdict(median <= TARGET)})"
+        )
+
+
+main()

@@ -1,0 +1,106 @@
+import { useEffect, useMemo, useReducer, useState } from 'preact/hooks';
+
+import type { ListedSession } from '../../sources/parts';
+import { poll } from '../../sources/polling';
+import type { SessionActions, TablePart } from '../../views/sessions/rows';
+import type { ActiveNotebook } from './active';
+import type { Connection } from './connection';
+
+const PAUSE = 1000;
+const PENDING_PAUSE = 100;
+// Changes to many sessions come one after another, and need only one new list.
+const SETTLE = 50;
+const COLUMNS_KEY = 'dash-ext:columns';
+
+export interface Listing {
+  sessions: ListedSession[];
+  /** The active notebook's session. */
+  current: string | null;
+  /** The active kernel records somewhere that the server does not serve. */
+  unserved: boolean;
+  table: TablePart | null;
+}
+
+interface Wanted {
+  /** Without one, nothing is asked. */
+  active?: ActiveNotebook;
+  table: boolean;
+  columns: string[] | null;
+}
+
+interface Listed {
+  listing?: Listing;
+  /** The last listing that had a table. */
+  tabled?: Listing;
+  error?: string;
+  actions: SessionActions;
+}
+
+/** The server's sessions, kept current, and the ways to change them. */
+export function useListing(connection: Connection, { active, table, columns }: Wanted): Listed {
+  const [state, setState] = useState<Omit<Listed, 'actions'>>({});
+  const [changes, changed] = useReducer((count: number) => count + 1, 0);
+  useEffect(() => {
+    if (!active) return;
+    const query = Object.entries({ ...active });
+    if (table) query.push(['table', columns ? 'chosen' : 'default']);
+    for (const column of (table && columns) || []) query.push(['column', column]);
+    let before: string | undefined;
+    return poll(async (signal) => {
+      const started = performance.now();
+      try {
+        const text = await (await connection.ask('sessions', query, signal)).text();
+        if (text !== before) {
+          const listing = JSON.parse(text) as Listing;
+          before = text;
+          setState(({ tabled }) => ({ listing, tabled: listing.table ? listing : tabled }));
+          if (listing.table?.pending) return PENDING_PAUSE;
+        }
+      } catch (reason) {
+        before = undefined;
+        if (!signal.aborted) setState((old) => ({ ...old, error: (reason as Error).message }));
+      }
+      // A long list is asked for less often, so that it takes a small share of the server.
+      return Math.max(PAUSE, 10 * (performance.now() - started));
+    });
+  }, [connection, active, table, columns, changes]);
+
+  const actions = useMemo((): SessionActions => {
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const send = (route: string, body: object) => {
+      clearTimeout(timer);
+      return connection.post(route, body).finally(() => {
+        timer = setTimeout(() => changed(undefined), SETTLE);
+      });
+    };
+    return {
+      annotate: (path, fields) => send('annotate', { ...fields, path }),
+      remove: (path) => send('delete', { path }),
+    };
+  }, [connection]);
+  return { ...state, actions };
+}
+
+function storedColumns(): string[] | null {
+  try {
+    const stored: unknown = JSON.parse(localStorage.getItem(COLUMNS_KEY) ?? 'null');
+    return Array.isArray(stored) ? stored.map(String) : null;
+  } catch {
+    // A browser may refuse to store anything.
+    return null;
+  }
+}
+
+/** The table's columns. The browser remembers a choice that is `lasting`. */
+export function useColumns(): [string[] | null, (to: string[] | null, lasting: boolean) => void] {
+  const [columns, setColumns] = useState(storedColumns);
+  function change(to: string[] | null, lasting: boolean): void {
+    setColumns(to);
+    try {
+      if (lasting) localStorage.setItem(COLUMNS_KEY, JSON.stringify(to));
+    } catch (error) {
+      if (!(error instanceof DOMException)) throw error;
+    }
+  }
+  return [columns, change];
+}

@@ -1,0 +1,57 @@
+import type { ComponentChildren, JSX } from 'preact';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+
+interface Props {
+  title: string;
+  /** The button that does it. Without one there is nothing to confirm. */
+  action?: { label: string; run: () => Promise<void>; destroys?: boolean; disabled?: boolean };
+  onClose: () => void;
+  children: ComponentChildren;
+}
+
+/** The browser's own dialog, which holds the focus, closes on Escape and gives the focus back. */
+export function Dialog({ title, action, onClose, children }: Props): JSX.Element {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const [busy, setBusy] = useState(false);
+  const [error, setError] = useState<string>();
+  useLayoutEffect(() => dialog.current?.showModal(), []);
+  const close = () => dialog.current?.close();
+
+  function submit(event: Event): void {
+    event.preventDefault();
+    if (!action || action.disabled || busy) return;
+    setBusy(true);
+    action
+      .run()
+      .then(close, (reason: Error) => setError(reason.message))
+      .finally(() => setBusy(false));
+  }
+
+  return (
+    <dialog class="dx-dialog" aria-label={title} ref={dialog} onClose={onClose}>
+      <form class="dx-stack" onSubmit={submit}>
+        <b class="dx-name">{title}</b>
+        {children}
+        {error && (
+          <p class="dx-notice" role="alert">
+            {error}
+          </p>
+        )}
+        <div class="dx-controls">
+          <button type="button" class="dx-button" autofocus={action?.destroys} onClick={close}>
+            {action ? 'Cancel' : 'Done'}
+          </button>
+          {action && (
+            <button
+              class={`dx-button ${action.destroys ? 'dx-danger' : 'dx-primary'}`}
+              disabled={action.disabled}
+              aria-busy={busy}
+            >
+              {action.label}
+            </button>
+          )}
+        </div>
+      </form>
+    </dialog>
+  );
+}

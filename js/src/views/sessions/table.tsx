@@ -1,0 +1,161 @@
+import type { JSX } from 'preact';
+import { useMemo, useState } from 'preact/hooks';
+
+import { formatInteger, plural } from '../../format';
+import type { ListedSession } from '../../sources/parts';
+import { Empty, Search } from '../pieces';
+import { Columns } from './columns';
+import { AddTags, Delete, Edit, forEachRow } from './edits';
+import { Grid } from './grid';
+import {
+  BUILT_IN,
+  filtered,
+  type Row,
+  type SessionActions,
+  sorted,
+  type TablePart,
+  toRows,
+} from './rows';
+
+// More rows than this come at the press of a button.
+const PAGE = 100;
+
+interface Props {
+  sessions: ListedSession[];
+  table: TablePart;
+  /** Null while the server chooses them. */
+  columns: string[] | null;
+  /** `lasting` is false where the present columns are merely held still. */
+  onColumns: (columns: string[] | null, lasting: boolean) => void;
+  selected: string[];
+  onSelect: (paths: string[]) => void;
+  onOpen: (path: string) => void;
+  onCompare: () => void;
+  actions: SessionActions;
+}
+
+type Open = { dialog: typeof Edit; rows: Row[] } | 'columns';
+
+export function SessionTable(props: Props): JSX.Element {
+  const { sessions, table, onColumns, selected, onSelect, onOpen, actions } = props;
+  const columns = props.columns ?? table.columns;
+  const [filter, setFilter] = useState('');
+  const [sort, setSort] = useState({ column: 'started', descending: true });
+  const [withHidden, setWithHidden] = useState(false);
+  const [limit, setLimit] = useState(PAGE);
+  const [open, setOpen] = useState<Open>();
+  const [error, setError] = useState<string>();
+
+  const rows = useMemo(() => toRows(sessions, table), [sessions, table]);
+  const [found, unknown] = useMemo(() => {
+    const listed = rows.filter(({ hidden }) => withHidden || !hidden);
+    return filtered(sorted(listed, sort), filter, columns);
+  }, [rows, withHidden, sort, filter, columns]);
+  const picked = new Set(selected);
+  const chosen = rows.filter(({ path }) => picked.has(path));
+  const hidden = rows.filter((row) => row.hidden).length;
+  const all = found.length > 0 && found.every(({ path }) => picked.has(path));
+  const unhides = chosen.length > 0 && chosen.every((row) => row.hidden);
+
+  /** A new session must not change the server's choice under a sort or a filter. */
+  function holdColumns(): void {
+    if (!props.columns && !table.pending) onColumns(columns, false);
+  }
+
+  function sortBy(column: string): void {
+    if (!BUILT_IN.has(column)) holdColumns();
+    setSort({ column, descending: column === sort.column && !sort.descending });
+  }
+
+  function hide(): void {
+    setError(undefined);
+    forEachRow(chosen, ({ path }) => actions.annotate(path, { hidden: !unhides })).then(
+      // What is out of sight must not be part of the next deletion.
+      () => withHidden || onSelect([]),
+      (reason: Error) => setError(reason.message),
+    );
+  }
+
+  const action = (label: string, onClick: () => void, fewest = 1) => (
+    <button class="dx-button" disabled={chosen.length < fewest} onClick={onClick}>
+      {label}
+    </button>
+  );
+  const close = () => setOpen(undefined);
+  return (
+    <>
+      <div class="dx-table-bar">
+        <div class="dx-controls">
+          <Search
+            label="Filter: words, lr<0.01, tag=best"
+            value={filter}
+            onChange={(text) => {
+              holdColumns();
+              setFilter(text);
+            }}
+          />
+          <button class="dx-button" onClick={() => setOpen('columns')}>
+            Columns
+          </button>
+          {(hidden > 0 || withHidden) && (
+            <label>
+              <input
+                type="checkbox"
+                checked={withHidden}
+                onChange={() => setWithHidden(!withHidden)}
+              />
+              Show {formatInteger(hidden)} hidden
+            </label>
+          )}
+        </div>
+        <div class="dx-controls" role="group" aria-label="Selection">
+          <span class="dx-muted" role="status">
+            {chosen.length > 0
+              ? `${formatInteger(chosen.length)} selected`
+              : plural(found.length, 'session')}
+            {table.pending > 0 && `, reading ${formatInteger(table.pending)}…`}
+          </span>
+          {action('Compare', props.onCompare, 2)}
+          {action('Tag', () => setOpen({ dialog: AddTags, rows: chosen }))}
+          {action(unhides ? 'Unhide' : 'Hide', hide)}
+          {action('Delete', () => setOpen({ dialog: Delete, rows: chosen }))}
+        </div>
+        {error && (
+          <p class="dx-notice" role="alert">
+            {error}
+          </p>
+        )}
+      </div>
+      <div class="dx-table-scroll">
+        <Grid
+          {...{ columns, sort, onOpen }}
+          rows={found.slice(0, limit)}
+          selected={picked}
+          covered={all ? 'all' : chosen.length > 0 ? 'some' : 'none'}
+          onSort={sortBy}
+          onSelect={(path) =>
+            onSelect(picked.has(path) ? selected.filter((p) => p !== path) : [...selected, path])
+          }
+          onSelectAll={() => onSelect(all ? [] : found.map(({ path }) => path))}
+          onEdit={(row) => setOpen({ dialog: Edit, rows: [row] })}
+        />
+        {found.length === 0 && (
+          <Empty>
+            {filter.trim() ? 'No session matches the filter.' : 'Every session is hidden.'}
+            {unknown.length > 0 && ` To filter by “${unknown[0]}”, add it under Columns.`}
+          </Empty>
+        )}
+        {found.length > limit && (
+          <button class="dx-link" onClick={() => setLimit(limit + 2 * PAGE)}>
+            Show more of {plural(found.length, 'session')}
+          </button>
+        )}
+      </div>
+      {open === 'columns' ? (
+        <Columns {...{ table, columns }} onChange={(c) => onColumns(c, true)} onClose={close} />
+      ) : (
+        open && <open.dialog rows={open.rows} actions={actions} onClose={close} />
+      )}
+    </>
+  );
+}
