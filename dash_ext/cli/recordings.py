@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import io
 import json
 import os
 import sys
@@ -33,6 +34,9 @@ def declare_session(parser: argparse.ArgumentParser) -> None:
 
 @contextlib.contextmanager
 def refusing(parser: argparse.ArgumentParser) -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name may hold what the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
         sys.stdout.flush()

@@ -74,6 +74,8 @@ def test_a_table_reads_the_same_however_it_was_saved(form):
         ("step;loss\n0;1,234\n", "line 2: '1,234' in column 'loss' may be a fraction or thousands"),
         ("step;loss\n0;0,5\n1;0.5\n", "'0,5' on line 2 and '0.5' on line 3"),
         ("step,loss\n0,0,5\n", "line 2 has more cells"),
+        ("step,a,b\n0,2,5,\n1,2,\n", "line 2 has more cells"),
+        ("step,name,value\n0,,1\n", "line 2 has a value and no 'name'"),
         ("step,a,b\n0,1\n1,2,3\n", "line 2 has 2 cells, not 3"),
         (
             "title\nstep,loss\n0,0.5\n1,#DIV/0!\n",

@@ -99,6 +99,19 @@ def test_a_restart_is_a_new_attempt_and_an_evaluation_is_not(options):
     assert [json.loads(row["details"]) for row in resumes] == [{"step": 6}]
 
 
+@pytest.mark.parametrize("step", [0, 3])
+def test_evaluating_again_after_training_abandons_nothing(step):
+    with SummaryWriter("run") as writer:
+        for trained in range(4):
+            writer.add_scalar("train/epoch", 0, trained)
+            writer.add_scalar("eval/loss", 1, trained)
+    with SummaryWriter("run") as writer:
+        for name in ("train/epoch", "train/epoch", "eval/loss"):
+            writer.add_scalar(name, 1, step)
+    (report,) = run_import("run")
+    assert dash_ext.open(report["path"]).metrics()["attempt"].to_pylist() == [0] * 11
+
+
 def test_processes_that_wrote_at_once_are_workers():
     for _ in range(2):
         log("run", range(3), start=1767348000)

@@ -46,13 +46,19 @@ def _microseconds(seconds: float) -> int | None:
 
 
 def _opening(file: File, name: str) -> tuple[int, float, bool] | None:
-    """The step and time at which a file takes up a metric, and whether it declares a restart."""
+    """The step and time at which a file takes up a metric, and whether it declares a restart.
+
+    A single point does not count: that is what an evaluation after training logs.
+    """
+    first = None
     with contextlib.closing(event_files.events(file.path, [])) as events:
         for event in events:
             if event.session_log.status == SessionLog.START:
                 return event.step, event.wall_time, True
             if any(file.prefix + value.tag + file.suffix == name for value in event.summary.value):
-                return event.step, event.wall_time, False
+                if first is not None:
+                    return first
+                first = event.step, event.wall_time, False
     return None
 
 
@@ -83,12 +89,11 @@ class _Run:
                     process.latest[name] = step, seconds
 
     def _place(self, file: File) -> _Process:
-        """Decide whose rows a file holds, by the metric that was logged most.
-
-        Others may count in epochs, or be logged once more by an evaluation, which is no restart.
-        """
+        """Whose rows a file holds, by the metric logged most: others may count in epochs."""
         for number, process in enumerate(self._processes):
-            name = max(process.counts, key=process.counts.__getitem__, default=None)
+            # Trainers log the epoch beside everything else, also when they only evaluate.
+            names = [name for name in process.counts if name.rpartition("/")[2] != "epoch"]
+            name = max(names, key=process.counts.__getitem__, default=None)
             if name is None or (opening := _opening(file, name)) is None:
                 self._draft.switch(str(number))
                 return process
@@ -96,7 +101,7 @@ class _Run:
             if seconds < last_seconds:
                 continue
             self._draft.switch(str(number))
-            if step <= last_step and (declared or process.counts[name] > 1):
+            if step < last_step or (declared and step == last_step):
                 self._draft.resume(step, _microseconds(seconds))
                 self._draft.notes.append(
                     f"{file.path.name} restarts at step {step:,}; "

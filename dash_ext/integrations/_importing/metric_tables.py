@@ -77,7 +77,8 @@ class _Reader:
         times = _named(filled, _TIME_NAMES)
         self._time = next((name for name in times if _is_time(filled[name].first)), None)
         value = next(iter(_named(filled, ["value"])), None)
-        self._name = next(iter(_named(filled, _NAME_NAMES)), None) if value else None
+        naming = _named(filled, _NAME_NAMES) or _named(columns, _NAME_NAMES)
+        self._name = naming[0] if value and naming else None
         self._groups = [name for name in _named(filled, _GROUP_NAMES) if filled[name].text]
         parts = {self._step, self._time, self._name, *self._groups}
         rest = [name for name in filled if name not in parts]

@@ -131,6 +131,7 @@ class Table:
         if above := [text for text in above if not text.lower().lstrip('"').startswith("sep=")]:
             self.notes["title"] = f"left out: {counted(len(above), 'line')} above the header"
         width = max(place for place, name in enumerate(header) if name) + 1
+        widths: dict[int, int] = {}
         lines = itertools.islice(self._lines(), start, None)
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
@@ -142,9 +143,10 @@ class Table:
                     self.notes["comments"] = "left out: comments, which begin with #"
                 elif len(texts) < width:
                     self._cut_short(line, f"has {counted(len(texts), 'cell')}, not {width}")
-                elif any(texts[width:]):
+                elif any(texts[width:]) or (delimiter == "," and _uneven(widths, len(texts), line)):
+                    longer = line if any(texts[width:]) else widths[max(widths)]
                     raise SourceError(
-                        f"line {line:,} has more cells than the header's {width}; "
+                        f"line {longer:,} has more cells than the header's {width}; "
                         f"a value that holds {delimiter!r} must be in quotes"
                     )
                 else:
@@ -179,6 +181,12 @@ class Table:
                 "divided by commas, semicolons, tabs or bars"
             )
         return max(found, key=lambda one: one[0])[1:]
+
+
+def _uneven(widths: dict[int, int], width: int, line: int) -> bool:
+    """Notes each width's first line. A bare comma in a number may push only empty cells out."""
+    widths.setdefault(width, line)
+    return len(widths) > 1
 
 
 def _split(line: str, delimiter: str) -> list[str]:
