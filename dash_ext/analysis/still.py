@@ -4,17 +4,19 @@ from html import escape
 
 import numpy as np
 
-from dash_ext.analysis import still_findings, svg
+from dash_ext.analysis import still_findings, still_limits, svg
 from dash_ext.analysis.board import Board
 from dash_ext.analysis.envelope import Envelope
 from dash_ext.analysis.frames import Part
+from dash_ext.analysis.still_limits import fitted, shortened
 from dash_ext.analysis.terminal import printable
 from dash_ext.records.units import format_bytes, format_duration, format_number
 
-# With these bounds a picture stays near 100 KB.
-_MAX_CHARTS, _MAX_LINES, _BUCKETS = 8, 20, 256
+# With these bounds a picture is usually near 100 KB.
+_MAX_CHARTS, _MAX_LINES, _MAX_TAILS, _BUCKETS = 8, 20, 8, 256
 _PARTS = ("summary", "metrics", "resources", "environment", "tensors", "health", "findings")
 SECTIONS = ("findings", "metrics", "memory", "model", "layers", "tensors", "environment")
+_MORE_CHARTS = "<div>and {:,} more charts</div>"
 _NO_METRICS = (
     "No metrics yet. PyTorch training is recorded by itself; "
     'in other loops, dash_ext.log({"loss": loss}) adds some.'
@@ -112,13 +114,14 @@ def _text(parts: dict[str, Part], sections: tuple[str, ...]) -> str:
     by_section = {section: section_lines(parts, section) for section in sections}
     lines = [title(summary), *by_section.pop("findings", []), *notices(summary)]
     lines += [line for section in by_section.values() for line in section]
-    return "\n  ".join(map(printable, lines))
+    lines = [printable(shortened(line)) for line in lines]
+    return "\n  ".join(fitted(lines, still_limits.TEXT, "and {:,} more lines"))
 
 
-def _thinned(series: Part) -> Part:
+def _thinned(series: Part, buckets: int = _BUCKETS) -> Part:
     envelope = Envelope()
     envelope.extend(series["step"], series["time"], series["value"])
-    return envelope.points(_BUCKETS)
+    return envelope.points(buckets)
 
 
 def _charts(parts: dict[str, Part], sections: tuple[str, ...]) -> list[str]:
@@ -147,9 +150,29 @@ def _charts(parts: dict[str, Part], sections: tuple[str, ...]) -> list[str]:
     return charts
 
 
+def _abandoned(metrics: Part) -> str:
+    """The charts again with the tails that a resume left, behind a fold that needs no script."""
+    charts = []
+    for one in _charted(metrics["series"]):
+        key = one["name"], one["worker"]
+        own = [tail for tail in metrics["abandoned"] if (tail["name"], tail["worker"]) == key]
+        if tails := [_thinned(tail, _BUCKETS // 8) for tail in own[-_MAX_TAILS:]]:
+            line, *rest = [(p["step"], p["value"]) for p in (_thinned(one, _BUCKETS // 2), *tails)]
+            steps = np.concatenate([x for x, _ in (line, *rest)])
+            ends = (f"{steps.min():,.0f}", f"step {steps.max():,.0f}")
+            charts.append(svg.line_chart(one["name"], *line, ends, tails=rest))
+    fold = "<summary>With the steps abandoned at a resume, in grey</summary>"
+    charts = fitted(charts, still_limits.TAILS, _MORE_CHARTS)
+    return f"<details>{fold}{' '.join(charts)}</details>" if charts else ""
+
+
+def _brief(finding: Part) -> Part:
+    return finding | {"verdict": shortened(finding["verdict"])}
+
+
 def _html(parts: dict[str, Part], sections: tuple[str, ...]) -> str:
     summary = parts["summary"]
-    findings = parts["findings"]["findings"][:_MAX_LINES] if "findings" in sections else []
+    findings = parts["findings"]["findings"] if "findings" in sections else []
     plain = [section for section in sections if section not in ("findings", "metrics")]
     lines = [line for section in plain for line in section_lines(parts, section)]
     if "metrics" in sections:
@@ -157,14 +180,21 @@ def _html(parts: dict[str, Part], sections: tuple[str, ...]) -> str:
         drawn = set(map(id, _charted(series)))
         rest = _metric_lines([one for one in series if id(one) not in drawn])
         lines = (rest if series else [_NO_METRICS]) + lines
+    boxes = [still_findings.html([_brief(one)], full=False) for one in findings]
+    alerts = [f'<div style="color:#e0592a">{escape(shortened(n))}</div>' for n in notices(summary)]
+    rows = [f"<div>{escape(shortened(line))}</div>" for line in lines]
+    charts = fitted(_charts(parts, sections), still_limits.CHARTS, _MORE_CHARTS)
     return (
-        '<div class="dx-still" style="font-family:sans-serif;font-size:13px;line-height:1.6">'
+        # The last two classes keep Jupyter from reading dollar signs in names as mathematics.
+        '<div class="dx-still tex2jax_ignore mathjax_ignore" '
+        'style="font-family:sans-serif;font-size:13px;line-height:1.6">'
         f"<div><b>{escape(summary['name'])}</b> · {' · '.join(map(escape, _headline(summary)))}"
         ' <span style="color:#858585">(static picture)</span></div>'
-        + still_findings.html(findings, full=False)
-        + "".join(f'<div style="color:#e0592a">{escape(one)}</div>' for one in notices(summary))
-        + f"<div>{' '.join(_charts(parts, sections))}</div>"
-        + "".join(f"<div>{escape(line)}</div>" for line in lines)
+        + "".join(fitted(boxes, still_limits.FINDINGS, "<div>and {:,} more findings</div>"))
+        + "".join(fitted(alerts, still_limits.NOTICES, "<div>and {:,} more warnings</div>"))
+        + f"<div>{' '.join(charts)}</div>"
+        + (_abandoned(parts["metrics"]) if "metrics" in sections else "")
+        + "".join(fitted(rows, still_limits.LINES, "<div>and {:,} more lines</div>"))
         + "</div>"
     )
 
