@@ -87,6 +87,8 @@ class Session:
         self._end(sys.exc_info()[1])
 
     def _end(self, error: BaseException | None) -> None:
+        if not (_beginning or self._recorder.closed):
+            _automatic.pause()
         self._recorder.close(error)
         if not _beginning:
             _announce()
@@ -370,9 +372,9 @@ def _after_fork() -> None:
     global _lock
     _lock = threading.RLock()
     listeners.clear()
-    _automatic.pause()
     if _latest is not None and not _latest._recorder.closed:
         _latest._recorder.enter_child()
+    _automatic.refresh()
 
 
 if hasattr(os, "register_at_fork"):

@@ -77,7 +77,7 @@ class Automatic:
             self._following.set_options(_options())
 
     def pause(self) -> None:
-        """Between cells."""
+        """Between cells, and before a session is closed."""
         self._returns.clear()
         if self._following is not None:
             self._following.pause()
@@ -203,6 +203,13 @@ class Automatic:
                 f"the loss is {loss} at step {step:,}, so dash_ext stopped before the backward "
                 "pass. `%dash findings` or `dash-ext show` says where it came from"
             )
+
+    def ignored_thread(self) -> None:
+        recorder = self._current()
+        (self._faults if recorder is None else recorder.faults).add(
+            "following threads",
+            "several threads are training at once, and only the first is recorded automatically.",
+        )
 
     def failed(self, error: Exception) -> None:
         recorder = self._current()

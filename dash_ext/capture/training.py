@@ -65,6 +65,7 @@ class Training:
         self._writer = health.writer
         self._lane: tuple[Lane, _Member] | None = None
         self._orphans: dict[str, list[str]] = {}
+        self._last_loss: Number = None
         self._joined = 0
         self._first_model: str | None = None
         # Of the steps of other optimizers since the leader's last.
@@ -140,7 +141,9 @@ class Training:
 
     def _values(self, member: _Member, step: Step, leads: bool) -> dict[str, Any]:
         values, suffix = {}, member.suffix
-        if step.loss is not None and not (member.second and step.shares_backward):
+        repeats = step.shares_backward and (member.second or step.loss is self._last_loss)
+        self._last_loss = step.loss
+        if step.loss is not None and not repeats:
             values[automatic.LOSS + suffix] = step.loss
         if len(step.rates) != len(member.rate_names):
             member.rate_names = automatic.rate_names(suffix, len(step.rates))
@@ -175,6 +178,9 @@ class Training:
             suffix = replaced[0].suffix
         elif not leads and (taken := sum(m.suffix.partition("#")[0] == suffix for _, m in others)):
             suffix = f"/{name}#{taken + 1}"
+        if leads and not suffix and self._joined > 1:
+            # What the loss is of may have changed with the optimizer.
+            self._writer.event("evidence", "diverging-loss", optimizer=type(optimizer).__name__)
         member = _Member(suffix, names, second, self._health.pass_pace(), self._health.norm_pace())
         self.members[trainee] = member
         return member

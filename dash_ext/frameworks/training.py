@@ -142,6 +142,9 @@ class Observer(Protocol):
     def broke(self, model: object, loss: float, breakdown: Breakdown) -> None:
         """A backward pass is about to run on a loss that is not finite."""
 
+    def ignored_thread(self) -> None:
+        """An optimizer has stepped in a thread other than the one that is being followed."""
+
     def failed(self, error: Exception) -> None: ...
 
 

@@ -1,6 +1,7 @@
-"""The package as users get it: each way installs into a fresh environment and runs the main job."""
+"""The package as users get it: each way installs into a bare environment and runs the main job."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -39,9 +40,23 @@ def checkout(tmp_path_factory):
     return copy
 
 
-def install_and_train(home, requirement, *, node):
-    run(sys.executable, "-m", "venv", home / "venv")
-    python = home / "venv" / "bin" / "python"
+@pytest.fixture
+def environment(tmp_path_factory):
+    """The first test finds it empty. The next finds only our dependencies, saving a minute."""
+    folder = tmp_path_factory.getbasetemp() / "venv"
+    if folder.exists():
+        run(folder / "bin" / "python", "-m", "pip", "uninstall", "--yes", "dash_ext")
+        left = [path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"]
+        assert not [
+            path for path in left if re.search("dash[-_]ext", str(path.relative_to(folder)))
+        ]
+    else:
+        run(sys.executable, "-m", "venv", folder)
+    return folder
+
+
+def install_and_train(home, environment, requirement, *, node):
+    python = environment / "bin" / "python"
     # Of this checkout's environment, nothing may be found.
     path = [p for p in os.get_exec_path() if not Path(p).is_relative_to(sys.prefix)]
     path = os.pathsep.join([str(python.parent), *(path if node else [])])
@@ -63,15 +78,15 @@ def install_and_train(home, requirement, *, node):
             lab.panel.get_by_role("button", name="Download").click()
         assert (pd.read_feather(download.value.path())["name"] == "loss").any()
     where = run(python, "-c", "import dash_ext; print(dash_ext.__file__)")
-    assert where.startswith(str(home / "venv"))
+    assert where.startswith(str(environment))
 
 
-def test_a_wheel_needs_no_node(checkout, tmp_path):
+def test_a_wheel_needs_no_node(checkout, environment, tmp_path):
     # By way of the source distribution, which shows that to be complete too.
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", checkout)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
-    install_and_train(tmp_path, wheel, node=False)
+    install_and_train(tmp_path, environment, wheel, node=False)
 
 
-def test_pip_installs_from_git(checkout, tmp_path):
-    install_and_train(tmp_path, f"git+{checkout.as_uri()}", node=True)
+def test_pip_installs_from_git(checkout, environment, tmp_path):
+    install_and_train(tmp_path, environment, f"git+{checkout.as_uri()}", node=True)

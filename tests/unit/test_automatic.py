@@ -1,5 +1,6 @@
 """What is recorded of a PyTorch loop that makes no call of ours."""
 
+import threading
 import time
 
 import pytest
@@ -405,3 +406,121 @@ def test_a_steady_loop_goes_the_short_way_and_a_surprise_loses_nothing(monkeypat
     assert values("auto/step_time/backward")[:5] == [2**-10] * 5
     assert len(values("auto/step_time/forward")) == 12
     assert len(taken) >= 5 or kind is Nested
+
+
+def clip_each_part(model, optimizer, x, y):
+    for part, labels in zip(x.chunk(4), y.chunk(4), strict=True):
+        (cross_entropy(model(part), labels) / 4).backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 0.01)
+    optimizer.step()
+
+
+def take_the_inputs_gradient_first(model, optimizer, x, y):
+    attacked = x.clone().requires_grad_()
+    cross_entropy(model(attacked), y).backward(inputs=[attacked])
+    cross_entropy(model(x), y).backward()
+    optimizer.step()
+
+
+def go_backward_in_two_parts(model, optimizer, x, y):
+    hidden = model[:2](x)
+    cut = hidden.detach().requires_grad_()
+    cross_entropy(model[2](cut), y).backward()
+    hidden.backward(cut.grad)
+    optimizer.step()
+
+
+def optimise_an_attack_first(model, optimizer, x, y):
+    change = torch.zeros_like(x, requires_grad=True)
+    attacker = torch.optim.Adam([change])
+    for _ in range(3):
+        (-cross_entropy(model(x + change), y)).backward()
+        attacker.step()
+    optimizer.zero_grad()
+    cross_entropy(model(x), y).backward()
+    optimizer.step()
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        clip_each_part,
+        take_the_inputs_gradient_first,
+        go_backward_in_two_parts,
+        optimise_an_attack_first,
+    ],
+)
+def test_the_loss_is_the_batchs_however_the_passes_are_arranged(step):
+    model, (x, y), expected = mlp(), data(), []
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for _ in range(6):
+        optimizer.zero_grad()
+        with torch.no_grad():
+            expected.append(cross_entropy(model(x), y).item())
+        step(model, optimizer, x, y)
+    assert [step for step, _ in points("auto/loss")] == list(range(6))
+    assert values("auto/loss") == pytest.approx(expected)
+    assert dash_ext.sessions().num_rows == 1
+
+
+def test_optimizers_that_step_inside_the_backward_pass():
+    model, (x, y), losses = mlp(), data(), []
+    optimizers = {p: torch.optim.SGD([p], 0.1) for p in model.parameters()}
+    for parameter in optimizers:
+        parameter.register_post_accumulate_grad_hook(
+            lambda p: optimizers[p].step() or optimizers[p].zero_grad()
+        )
+    for _ in range(3):
+        losses.append(cross_entropy(model(x), y))
+        losses[-1].backward()
+    assert points("auto/loss") == [(n, loss.item()) for n, loss in enumerate(losses)]
+
+
+def test_two_optimizers_made_together_and_used_one_after_the_other():
+    model = mlp()
+    optimizers = torch.optim.Adam(model.parameters()), torch.optim.SGD(model.parameters(), 0.1)
+    losses = [loss for optimizer in optimizers for loss in train(model, optimizer)]
+    assert points("auto/loss") == list(enumerate(losses))
+
+
+def test_two_models_under_one_loss_record_it_once():
+    first, second = nn.Linear(8, 8), mlp()
+    optimizers = [torch.optim.SGD(model.parameters(), 0.1) for model in (first, second)]
+    losses = train(lambda x: second(first(x)), optimizers[0], after=lambda _: optimizers[1].step())
+    assert values("auto/loss") == losses
+    assert [name for name in metric_names() if "loss" in name] == ["auto/loss"]
+
+
+def test_a_teachers_time_is_not_a_wait_for_data(monkeypatch):
+    clock, model, teacher = Clock(monkeypatch), mlp(), nn.Linear(8, 8).requires_grad_(False)
+    teacher.register_forward_hook(clock.takes(2**-6))
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    dash_ext.configure(layer_budget=0)
+    train(lambda x: model(teacher(x)), optimizer, steps=12, after=clock.takes(2**-8))
+    assert values("auto/step_time/data") == [2**-8] * 11
+
+
+def test_of_threads_that_train_at_once_the_first_is_recorded():
+    found, begun, done = {}, threading.Event(), threading.Event()
+
+    def first():
+        model = mlp()
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        found["first"] = train(model, optimizer)
+        begun.set()
+        while not done.is_set():
+            found["first"] += train(model, optimizer)
+
+    thread = threading.Thread(target=first)
+    thread.start()
+    begun.wait()
+    try:
+        with pytest.warns(dash_ext.RecordingWarning, match="several threads"):
+            train(nn.Linear(8, 3), steps=200)
+    finally:
+        done.set()
+        thread.join()
+    assert points("auto/loss") == list(enumerate(found["first"]))
+    # Once it has ended, this thread is followed.
+    losses = train(mlp())
+    assert values("auto/loss") == losses

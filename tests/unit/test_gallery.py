@@ -159,6 +159,53 @@ def heads_that_take_turns():
         optimizer.step()
 
 
+def regress(model, optimizer, steps, batch, loss=mse_loss):
+    for _ in range(steps):
+        x, y = batch()
+        optimizer.zero_grad()
+        loss(model(x), y).backward()
+        optimizer.step()
+
+
+def regression_that_ends_near_the_loss_of_guessing():
+    def batch():
+        x = torch.randn(128, 5)
+        return x, 3 * x[:, :1] + 2 + 0.83 * torch.randn(128, 1)
+
+    regress(model := nn.Linear(5, 1), sgd(model, 0.01), 1000, batch)
+
+
+def pretraining_then_another_task():
+    model = nn.ModuleList([mlp()[:2], nn.Linear(64, 64), nn.Linear(64, 10)])
+    optimizer = torch.optim.Adam(model.parameters(), 1e-2)
+    regress(lambda x: model[1](model[0](x)), optimizer, 300, lambda: (X[:64], X[:64]))
+    fit(lambda x: model[2](model[0](x)), torch.optim.Adam(model.parameters(), 3e-4))
+
+
+def embeddings_that_begin_near_zero():
+    model, truth = nn.Embedding(200, 8), torch.randn(200, 2)
+    nn.init.normal_(model.weight, std=0.005)
+
+    def batch():
+        pairs = torch.randint(200, (2, 1024))
+        return pairs, truth[pairs].prod(0).sum(1).sigmoid().bernoulli()
+
+    optimizer = torch.optim.Adam(model.parameters(), 1e-2)
+    regress(
+        lambda x: model(x).prod(0).sum(1), optimizer, 300, batch, binary_cross_entropy_with_logits
+    )
+
+
+def a_wide_head_of_which_few_outputs_are_used():
+    model = nn.ModuleList([mlp()[:2], nn.Linear(64, 1000), nn.Linear(64, 1)])
+
+    def value(x):
+        return model[1](model[0](x)).gather(1, Y[:32, None]) + model[2](model[0](x))
+
+    optimizer = torch.optim.Adam(model.parameters())
+    regress(value, optimizer, 100, lambda: (X[:32], Y[:32, None].float()))
+
+
 @pytest.mark.parametrize(
     "run",
     [
@@ -173,6 +220,10 @@ def heads_that_take_turns():
         bfloat16_autocast,
         noisy_converged_loss,
         heads_that_take_turns,
+        regression_that_ends_near_the_loss_of_guessing,
+        pretraining_then_another_task,
+        embeddings_that_begin_near_zero,
+        a_wide_head_of_which_few_outputs_are_used,
     ],
 )
 def test_a_healthy_run_has_no_finding(run):
@@ -258,6 +309,30 @@ def a_model_made_again_without_its_optimizer():
     fit(mlp(), optimizer, 30)
 
 
+def initialised_too_large_under_adam():
+    model = mlp(10)
+    for layer in model[::2]:
+        nn.init.normal_(layer.weight)
+    fit(model, steps=70)
+
+
+def rate_far_too_low_and_decaying():
+    optimizer = sgd(model := mlp(), 1e-7)
+    fit(model, optimizer, each=torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 300).step)
+
+
+def layers_in_a_plain_list():
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.hidden, self.head = [nn.Linear(64, 64)], nn.Linear(64, 10)
+
+        def forward(self, x):
+            return self.head(self.hidden[0](x).relu())
+
+    fit(Net(), steps=70)
+
+
 def a_slow_data_set():
     def collate(rows):
         time.sleep(0.03)
@@ -286,6 +361,9 @@ def a_slow_data_set():
         (a_detached_layer, {"no-gradient": "0.weight"}),
         (a_head_replaced_after_the_optimizer, {"no-optimizer": "2.weight"}),
         (a_model_made_again_without_its_optimizer, {"no-gradient": "Adam"}),
+        (initialised_too_large_under_adam, {"exploding-gradients": ".weight"}),
+        (rate_far_too_low_and_decaying, {"flat-loss": "auto/loss", "update-ratio": ".weight"}),
+        (layers_in_a_plain_list, {"no-optimizer": "hidden.0.weight"}),
         (a_slow_data_set, {"waiting-for-data": "auto/step_time/data"}),
     ],
 )

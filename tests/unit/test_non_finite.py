@@ -228,3 +228,18 @@ def test_a_loss_that_was_only_logged():
 def test_weights_that_were_only_watched():
     dash_ext.watch({"fine": np.ones(2), "bad": np.array([1, np.nan])}, step=4)
     assert (the_finding().step, the_finding().subject) == (4, "bad")
+
+
+def test_a_loop_that_breaks_off_before_the_backward_pass():
+    model, (x, y) = six_layers(breaks_at=20), data()
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    while (loss := cross_entropy(model(x), y)).isfinite():
+        loss.backward()
+        optimizer.step()
+    api.latest().close()
+    assert (the_finding().step, the_finding().subject) == (20, "2")
+
+
+def test_the_best_loss_so_far_may_begin_as_infinity():
+    dash_ext.log({"best_val_loss": math.inf})
+    assert recording_of().findings() == []

@@ -39,7 +39,7 @@ def find(run: Run) -> Iterator[Finding]:
                     outputs[0].step,
                     path,
                     f"{shares[-1]:.0%} of the units of layer `{path}` are dead",
-                    f"They gave zero for the whole batch in the last {len(shares)} sampled steps.",
+                    f"They were off for the whole batch in the last {len(shares)} sampled steps.",
                     "Lower the learning rate, check the biases' initial values, or use LeakyReLU.",
                     _link=Link(model=model, layer=path, role=ACTIVATION),
                 )
@@ -55,7 +55,7 @@ def _share(kind: str, output: Row | None, gradient: Row | None) -> float:
         return 0
     if kind in ("ReLU", "ReLU6"):
         return float(output["silent"])
-    # A ReLU that is only a function shows in the rows of the gradient. With all of them zero, the
-    # cause may be another layer, unless this one's outputs are all negative.
+    # A ReLU that is only a function shows in the rows of the gradient. Those may be zero for
+    # other reasons, so the layer's outputs must be mostly negative too.
     silent = (gradient or {}).get("silent") or 0
-    return float(silent) if kind in _LINEAR and (silent < 1 or output["max"] <= 0) else 0
+    return float(silent) if kind in _LINEAR and output["mean"] + output["std"] / 2 < 0 else 0

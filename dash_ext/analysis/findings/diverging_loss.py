@@ -6,14 +6,13 @@ import numpy as np
 
 from dash_ext.analysis.findings.finding import Finding, Link
 from dash_ext.analysis.findings.run import Run
-from dash_ext.analysis.findings.update_ratio import typical_ratios
+from dash_ext.analysis.findings.update_ratio import HUGE, HUGE_AT_FIRST, typical_ratios
 from dash_ext.records.units import format_number
 
 _FEWEST_POINTS = 10
 # How far the lowest of the latest quarter must be above the start. Some losses rise as they should,
-# as in Q-learning, so it takes more unless the updates are large too.
-_WITH_LARGE_UPDATES, _ALONE = 3, 100
-_LARGE_LATEST, _LARGE_FIRST = 0.01, 0.3
+# as in Q-learning, so unless the updates are far too large it takes more, and a large value.
+_WITH_HUGE_UPDATES, _ALONE, _LARGE_LOSS = 3, 100, 10
 # Or it fell to this share of its start, and is back up at that one.
 _LEARNED, _LOST = 0.3, 0.9
 _STRETCHES, _FEWEST_FOR_A_RELAPSE = 32, 100
@@ -25,11 +24,13 @@ def find(run: Run) -> Iterator[Finding]:
         return
     steps, means, errors = trend.stretches(_STRETCHES)
     first, latest = typical_ratios(run)
-    large = first > _LARGE_FIRST or latest > _LARGE_LATEST
-    factor = _WITH_LARGE_UPDATES if large else _ALONE
+    large = first > HUGE_AT_FIRST or latest > HUGE
+    bar = _WITH_HUGE_UPDATES * trend.first if large else max(_ALONE * trend.first, _LARGE_LOSS)
+    # Another optimizer may be for another task, whose loss begins where it likes.
+    one_task = not run.evidence("diverging-loss")
     best, late = int(means.argmin()), means[-max(1, len(means) // 4) :]
-    if np.isfinite(trend.last) and trend.lowest(0.75) > factor * trend.first:
-        began = int(np.argmax(means > _WITH_LARGE_UPDATES * trend.first))
+    if np.isfinite(trend.last) and trend.lowest(0.75) > bar:
+        began = int(np.argmax(means > _WITH_HUGE_UPDATES * trend.first))
         verdict = (
             f"`{name}` has risen from {format_number(trend.first)} to {format_number(late[-1])}"
         )
@@ -37,7 +38,8 @@ def find(run: Run) -> Iterator[Finding]:
             f"Its lowest in the last quarter of the run is {format_number(trend.lowest(0.75))}."
         )
     elif (
-        trend.count >= _FEWEST_FOR_A_RELAPSE
+        one_task
+        and trend.count >= _FEWEST_FOR_A_RELAPSE
         and 0 < means[best] + 3 * errors[best] < _LEARNED * min(trend.first, means[0])
         and late.min() > _LOST * min(trend.first, means[0])
     ):

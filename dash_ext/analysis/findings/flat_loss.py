@@ -10,30 +10,33 @@ import numpy as np
 
 from dash_ext.analysis.findings.finding import Finding, Link
 from dash_ext.analysis.findings.run import Run
-from dash_ext.analysis.findings.update_ratio import TINY, rate_is_high, typical_ratios
+from dash_ext.analysis.findings.update_ratio import TINY, is_warming_up, typical_ratios
 from dash_ext.records.layers import ACTIVATION
 from dash_ext.records.units import format_number
 
 _FEWEST_POINTS = 100
 # Its start and end differ by less than this share, or by less than their noise.
 _FLAT, _STANDARD_ERRORS = 0.01, 3
-# How close it must be to the loss of guessing.
-_CHANCE = 0.03
+# How close it must be to the loss of guessing, at its end and at its start.
+_CHANCE, _START = 0.03, 0.25
 
 
 def find(run: Run) -> Iterator[Finding]:
     name, trend = run.trends.training_loss() or ("", None)
-    if trend is None or trend.count < _FEWEST_POINTS or trend.nonfinite or not rate_is_high(run):
+    if trend is None or trend.count < _FEWEST_POINTS or trend.nonfinite or is_warming_up(run):
         return
     _, means, errors = trend.stretches(8)
     level = float(means[-1])
     room = max(_FLAT * abs(level), _STANDARD_ERRORS * math.hypot(errors[0], errors[-1]))
     classes = _classes(run)
-    if classes and abs(level / math.log(classes) - 1) < _CHANCE and means[-4] - level <= room:
+    chance, (first, latest) = math.log(classes) if classes else math.nan, typical_ratios(run)
+    # No better than guessing, and not a loss that has come down to that value by coincidence.
+    guesses = -_STANDARD_ERRORS * errors[-1] - _FLAT / 4 < level - chance < _CHANCE * chance
+    if guesses and abs(trend.first - chance) < _START * chance and means[-4] - level <= room:
         why = f"That is the loss of guessing among {classes:,} classes."
         advice = "Check that inputs and labels belong together, and try another learning rate."
-    elif np.ptp(means) <= room and (ratio := typical_ratios(run)[1]) < TINY:
-        why = f"Updates are {ratio:.1g} times the weights."
+    elif np.ptp(means) <= room and latest < TINY and first < 10 * TINY:
+        why = f"Updates are {latest:.1g} times the weights."
         advice = (
             "Raise the learning rate, and check that the optimizer has this model's parameters."
         )

@@ -1,7 +1,7 @@
 """`vanishing-gradients` and `exploding-gradients`: their size changes by 1,000 times or more.
 
 That is from the last layers to the first, or for the whole model since the run began. A run whose
-loss has clearly fallen is left alone.
+loss has clearly fallen is left alone, unless its outputs grow by 10,000 times.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from dash_ext.analysis.layer_verdict import steep_slope
 from dash_ext.records import automatic
 from dash_ext.records.layers import ACTIVATION, GRADIENT
 
-_GROWTH = 1e3
+_GROWTH, _HOPELESS_DECADES = 1e3, 4
 _CLIP = "Use a smaller initialisation or normalisation layers, and clip gradients by their norm."
 
 
@@ -26,10 +26,12 @@ def _slope(run: Run, model: str, role: str) -> float | None:
 
 
 def find(run: Run) -> Iterator[Finding]:
-    if run.trends.is_learning():
-        return
-    found = [one for model in run.passes.models for one in _across_layers(run, model)]
-    yield from found or _over_time(run)
+    models, learning = run.passes.models, run.trends.is_learning()
+    if learning:
+        # Such a loss begins so high that it falls whether or not anything is learned.
+        models = [m for m in models if (_slope(run, m, ACTIVATION) or 0) <= -_HOPELESS_DECADES]
+    found = [one for model in models for one in _across_layers(run, model)]
+    yield from found or (() if learning else _over_time(run))
 
 
 def _across_layers(run: Run, model: str) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """`non-finite`: the first NaN or Inf in a loss, and what is known of where it came from."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from dash_ext.analysis.findings.finding import Finding, Link
@@ -43,7 +44,10 @@ def find(run: Run) -> Iterator[Finding]:
 
 
 def _is_loss(name: str) -> bool:
-    return not name.startswith(automatic.PREFIX) or name.split("/")[1] == "loss"
+    if name.startswith(automatic.PREFIX):
+        return name.split("/")[1] == "loss"
+    # The best so far begins as Inf.
+    return not re.search(r"(?<![a-z])(best|min|lowest)(?![a-z])", name, re.I)
 
 
 def _word(value: float) -> str:

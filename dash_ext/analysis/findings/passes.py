@@ -14,7 +14,7 @@ from dash_ext.records.structs import Row
 AGREEING = 3
 _MAX_MODELS = 16
 _COLUMNS = (
-    *("name", "shape", "max", "magnitude", "ratio", "silent", "reason"),
+    *("name", "shape", "max", "mean", "std", "magnitude", "ratio", "silent", "reason"),
     *("nan", "posinf"),
 )
 

@@ -51,8 +51,8 @@ def find(run: Run) -> Iterator[Finding]:
                 names[0],
                 f"`{names[0]}` gets gradients but is in no optimizer",
                 f"In `{model}`, that goes for {_listed(names, count)}.",
-                "Make the optimizer after the last layer is added, or freeze these with "
-                "`requires_grad_(False)`, which also saves computing their gradients.",
+                "Make the optimizer after the last layer is added, keep layers in a `ModuleList` "
+                "rather than a list, or freeze these with `requires_grad_(False)`.",
             )
 
 

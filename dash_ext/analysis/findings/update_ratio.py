@@ -15,9 +15,10 @@ from dash_ext.analysis.findings.run import Run
 from dash_ext.records import automatic
 from dash_ext.records.layers import UPDATE
 
-TINY, _HUGE = 1e-6, 0.1
+TINY, HUGE = 1e-6, 0.1
 # The first update of a weight is the largest, and only one that outweighs it counts.
-_HUGE_AT_FIRST = 1.0
+HUGE_AT_FIRST = 1.0
+_NO_GAIN = 0.97
 _FEWEST_STEPS = 16
 
 
@@ -34,12 +35,9 @@ def typical_ratios(run: Run) -> tuple[float, float]:
     return math.nan, math.nan
 
 
-def rate_is_high(run: Run) -> bool:
-    """Whether the learning rate is neither warming up nor decayed, as far as is known."""
+def is_warming_up(run: Run) -> bool:
     rate = run.trends.by_name.get(automatic.RATE)
-    if rate is None or rate.nonfinite:
-        return True
-    return bool(rate.stretches(32)[1].max() / 2 <= rate.last <= rate.mean(0.5) * 1.01)
+    return rate is not None and rate.last > rate.mean(0.5) * 1.01
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -51,12 +49,16 @@ def find(run: Run) -> Iterator[Finding]:
         if not first or not latest or latest[-1].step - first.step < _FEWEST_STEPS:
             continue
         typical = [_typical(sampled) for sampled in latest]
-        if all(ratio > _HUGE for ratio in typical):
+        if all(ratio > HUGE for ratio in typical):
             yield _finding(model, latest[-1], large=True)
-        elif _typical(first) > _HUGE_AT_FIRST and loss:
+        elif (
+            _typical(first) > HUGE_AT_FIRST
+            and loss
+            and loss[1].mean(0.75) > _NO_GAIN * loss[1].first
+        ):
             yield _finding(model, first, large=True)
         # A model that has converged has small updates too, but it did not begin with them.
-        elif all(0 < r < TINY for r in (*typical, _typical(first) / 10)) and rate_is_high(run):
+        elif all(0 < r < TINY for r in (*typical, _typical(first) / 10)) and not is_warming_up(run):
             yield _finding(model, latest[-1], large=False)
 
 

@@ -6,6 +6,7 @@ import torch
 
 from dash_ext.frameworks.protocol import Block, Graph, Holding
 from dash_ext.frameworks.pytorch import tensors
+from dash_ext.frameworks.pytorch.threads import others_are_training
 from dash_ext.frameworks.pytorch.training import graph
 from dash_ext.frameworks.variables import attributes, stores
 
@@ -26,7 +27,7 @@ def sort_of(kind: type) -> str | None:
 
 def holding(tensor: Any) -> Holding:
     with torch._C.DisableTorchFunction():
-        gradient = _GRADIENT(tensor) if _IS_LEAF(tensor) else None
+        gradient = _GRADIENT(tensor) if _IS_LEAF(tensor) and not others_are_training() else None
         return Holding(_blocks(tensor), _NODE(tensor), gradient)
 
 

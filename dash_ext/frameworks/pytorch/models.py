@@ -7,6 +7,7 @@ import torch
 
 from dash_ext.frameworks.protocol import Structure, Tensor
 from dash_ext.frameworks.pytorch.tensors import describe
+from dash_ext.frameworks.pytorch.threads import others_are_training
 
 # Where compiled, checkpointed and fully sharded modules keep the user's own.
 _WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
@@ -62,7 +63,7 @@ def _class_name(module: Any) -> str:
 
 def structure(model: torch.nn.Module) -> Structure:
     parameters, buffers, gradients = [], [], []
-    scopes, layers = {}, set()
+    scopes, layers, reads_gradients = {}, set(), not others_are_training()
     for path, module in walk(model):
         own = {name: p for name, p in _own_parameters(module).items() if p is not None}
         scopes[path] = _class_name(module)
@@ -70,7 +71,7 @@ def structure(model: torch.nn.Module) -> Structure:
             layers.add(id(module))
         for name, parameter in own.items():
             parameters.append((_join(path, name), describe(parameter)))
-            if parameter.is_leaf and parameter.grad is not None:
+            if reads_gradients and parameter.is_leaf and parameter.grad is not None:
                 gradients.append(describe(parameter.grad))
         for name, buffer in module._buffers.items():
             if buffer is not None:

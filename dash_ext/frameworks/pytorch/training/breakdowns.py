@@ -1,15 +1,21 @@
 """What happens when a loss is NaN or Inf."""
 
+import contextlib
+import itertools
 import math
+import sys
 from dataclasses import replace
 from typing import Any
 
+import torch
+
+from dash_ext.frameworks import variables
 from dash_ext.frameworks.pytorch.training import measures
 from dash_ext.frameworks.pytorch.training.forward import Body
 from dash_ext.frameworks.pytorch.training.losses import Loss
 from dash_ext.frameworks.pytorch.training.origins import Trace
 from dash_ext.frameworks.pytorch.training.replay import Call
-from dash_ext.frameworks.training import Observer, Options
+from dash_ext.frameworks.training import Observer, Options, StopTraining
 from dash_ext.records.breakdowns import FORWARD, LAYER, UNKNOWN
 
 
@@ -19,6 +25,18 @@ class Breakdowns:
         # The latest call of a model, while replaying is asked for.
         self.call: tuple[Body, Call | None] | None = None
         self._observer = observer
+
+    def check_variables(self, bodies: list[Body]) -> None:
+        """Look for the loss among the user's variables."""
+        scopes = [variables.locals_of(frame) for frame in variables.callers()]
+        scopes.append(list(vars(sys.modules["__main__"]).items()))
+        for _, value in itertools.chain(*scopes):
+            is_loss = type(value) is torch.Tensor and not value.ndim and value.grad_fn is not None
+            if is_loss and value.is_cpu and not math.isfinite(value.item()):
+                # The loop has stopped already.
+                with contextlib.suppress(StopTraining):
+                    self.check(Loss(value.item()), (value,), bodies)
+                return
 
     def check(self, loss: Loss, roots: tuple[Any, ...], bodies: list[Body]) -> None:
         call, self.call = self.call, None

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from dash_ext.frameworks.pytorch import threads
 from dash_ext.frameworks.pytorch.models import unwrapped
 from dash_ext.frameworks.pytorch.training import forward, measures, steady, updates
 from dash_ext.frameworks.pytorch.training.breakdowns import Breakdowns
@@ -58,11 +59,23 @@ class Follower:
         self._depth = 0
         self._in_backward: object = None
         self._scale: Any = None
-        self._thread = threading.get_ident()
+        self._thread = threading.current_thread()
         self.steady = Steady(self.trainees)
         # What the latest forward pass began with.
         self._first_module = 0
         self._body_of_first: Body | None = None
+
+    def _is_ours(self) -> bool:
+        """Whether this thread is the one that is followed. It takes over from an idle one."""
+        thread = threading.current_thread()
+        if thread is not self._thread:
+            # On an accelerator, autograd's own thread runs what is inside a backward pass.
+            if _backward_task() != -1 or threads.is_training(self._thread):
+                return False
+            self._thread = thread
+            self.pause()
+            self.losses.close()
+        return True
 
     def leave_lane(self) -> None:
         """Something unusual is happening, so this step goes the general way from here on."""
@@ -71,6 +84,8 @@ class Follower:
         if stage == steady.OFF:
             return
         watch.reset(state.step_began - own)
+        if state.idle is not None:
+            watch.model_called(state.step_began - own + state.idle, training=False)
         if state.loading is not None:
             watch.got_batch(state.step_began - own, state.loading)
         if stage >= steady.FORWARD:
@@ -83,6 +98,16 @@ class Follower:
         if stage == steady.STEPPING:
             self._open, self._depth = _Open(state.trainee, Step()), 1
 
+    def conclude(self) -> None:
+        """A loop that breaks off at a bad loss never gives it to `backward`."""
+        threads.note_pause()
+        if self._is_ours():
+            self.leave_lane()
+            if self._running:
+                self.breakdowns.check_variables(self._running)
+            self.pause()
+            self.trainees.pauses += 1
+
     def pause(self) -> None:
         self.leave_lane()
         self._watch.reset()
@@ -94,11 +119,10 @@ class Follower:
         self._open, self._depth = None, 0
 
     def made(self, optimizer: Any) -> None:
-        if (trainee := self.trainees.made(optimizer)) is not None:
+        if (trainee := self.trainees.made(optimizer)) is not None and self._is_ours():
             self.leave_lane()
             if self._open is None or not self._depth:
                 self._watch.reset()
-            self._thread = threading.get_ident()
             self.losses.open(trainee)
             self._observer.made(trainee)
 
@@ -108,6 +132,8 @@ class Follower:
         if body is None:
             if "_orig_mod" in module.__dict__.get("_modules", ()):
                 self._begin_forward(self._bodies.get(id(unwrapped(module))), module)
+            elif module.__dict__.get("_parameters") and self._thread.ident == threading.get_ident():
+                self._other_model_called()
             return None
         if not body.running:
             self._begin_forward(body, module)
@@ -115,12 +141,20 @@ class Follower:
         replays = self.breakdowns.options.replay and module is body.root() and _is_training()
         if not replays and (listening is None or not (listening.depth or _is_training())):
             return None
-        if _backward_task() != -1 or torch._C._is_tracing():
+        if _backward_task() != -1 or torch._C._is_tracing() or not self._is_ours():
             return None
         return functools.partial(self._listen, body, module)
 
+    def _other_model_called(self) -> None:
+        """A teacher, say. The batch has arrived by then."""
+        state = self.steady
+        if state.stage == steady.OFF:
+            self._watch.model_called(self._watch.now(), training=False)
+        elif state.idle is None:
+            state.idle = time.perf_counter() - state.step_began
+
     def _begin_forward(self, body: Body | None, module: Any) -> None:
-        if body is None or body.running or _backward_task() != -1:
+        if body is None or body.running or _backward_task() != -1 or not self._is_ours():
             return
         self.leave_lane()
         training = _is_training()
@@ -156,7 +190,7 @@ class Follower:
 
     def before_batch(self, args: Any, kwargs: Any) -> float | None:
         # Another thread that fetches ahead keeps nobody waiting.
-        return self._watch.now() if threading.get_ident() == self._thread else None
+        return self._watch.now() if threading.get_ident() == self._thread.ident else None
 
     def after_batch(self, began: float, done: bool) -> None:
         seconds, state = self._watch.now() - began, self.steady
@@ -165,9 +199,12 @@ class Follower:
         else:
             self._watch.got_batch(began, seconds)
 
-    def before_backward(self, args: Any, kwargs: Any) -> tuple[Loss, float] | None:
+    def before_backward(self, args: Any, kwargs: Any) -> float | None:
         roots = args[0] if args else kwargs.get("tensors")
         if _backward_task() != -1 or roots is self._in_backward:
+            return None
+        threads.note_backward()
+        if not self._is_ours():
             return None
         self.leave_lane()
         # Also mends the depth after a step that raised.
@@ -175,7 +212,7 @@ class Follower:
         self._observer.backward()
         self.trainees.backward_passes += 1
         tensors = tuple(roots) if isinstance(roots, tuple | list) else (roots,)
-        total = self.losses.before_backward(tensors)
+        total = self.losses.before_backward(tensors, kwargs.get("inputs") is not None)
         for body in self._running:
             listening = body.listening
             if listening is not None and listening.spans and listening.saved_bytes is None:
@@ -184,21 +221,21 @@ class Follower:
                 listening.seconds += self._watch.spent(began)
         self.breakdowns.check(total, tensors, self._running or self._likely_bodies())
         self._in_backward = roots
-        return total, self._watch.now()
+        return self._watch.now()
 
     def _likely_bodies(self) -> list[Body]:
         """For a pass in which no module's call was seen, as in a compiled training step."""
         return [body for body in self.trainees.latest_bodies() if body.root() is not None]
 
-    def after_backward(self, state: tuple[Loss, float], done: bool) -> None:
+    def after_backward(self, began: float, done: bool) -> None:
         self._in_backward = None
-        self._watch.backward_ran(state[1], self._watch.now())
+        self._watch.backward_ran(began, self._watch.now())
         self._end_forward()
         if done:
-            self.losses.after_backward(state[0])
+            self.losses.after_backward()
 
     def before_scaled_step(self, args: Any, kwargs: Any) -> tuple[Any, int] | None:
-        if not args[0].is_enabled():
+        if not (args[0].is_enabled() and self._is_ours()):
             return None
         self.leave_lane()
         self._scale = args[0]._scale
@@ -224,6 +261,10 @@ class Follower:
             body.listen_afresh()
 
     def before_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        if not self._is_ours():
+            if _backward_task() == -1 and self.trainees.discovering:
+                self._observer.ignored_thread()
+            return
         self.leave_lane()
         self._depth += 1
         if self._depth > 1:
@@ -263,6 +304,8 @@ class Follower:
             current.step.sample_seconds += self._watch.spent(began)
 
     def after_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        if self._thread.ident != threading.get_ident():
+            return
         self.leave_lane()
         self._depth = max(0, self._depth - 1)
         if self._depth or self._open is None:
@@ -284,8 +327,7 @@ class Follower:
         on_the_host = _is_on_the_host(optimizer)
         step.seconds = self._watch.step_ran(current.began, on_the_host)
         self._end_forward()
-        self._thread = threading.get_ident()
-        loss, passes = self.losses.take(trainee)
+        loss, passes = self.losses.take(trainee, in_backward=_backward_task() != -1)
         step.loss, step.shares_backward = loss and loss.true(self._scale), not passes
         step.idle = passes > 0 and all(p.grad is None for p in reversed(trainee.parameters()))
         step.loss_scale = number(self._scale)

@@ -82,7 +82,7 @@ class Hooks:
         return self._follower.trainees.is_fresh(model)
 
     def pause(self) -> None:
-        self._follower.pause()
+        self._guarded(self._follower.conclude)()
 
     def stop(self) -> None:
         self._stopped = True

@@ -76,12 +76,25 @@ class _Account:
         gradients = (getattr(end(), "grad", None) for end in self._ends)
         return [None if grad is None else (id(grad), grad._version) for grad in gradients]
 
+    def was_cleared(self, marks: Marks) -> bool:
+        pairs = zip(self._ends, self.marks, marks, strict=False)
+        changes = [(end, new) for end, old, new in pairs if old]
+        if not changes or not set(filter(None, self.marks)).isdisjoint(marks):
+            return False
+        # Changed in place: zeroed, or only clipped. An accelerator is not waited for to tell.
+        kept = [getattr(end(), "grad", None) for end, new in changes if new]
+        with measures.unseen():
+            return not any(g is not None and g.is_cpu and not g.is_sparse and g.any() for g in kept)
+
 
 class Losses:
     def __init__(self) -> None:
         self._accounts: dict[Trainee, _Account] = {}
         # Since the last step of any optimizer: all that is known about one not seen before.
         self._recent: Loss | None = None
+        self._running: Loss | None = None
+        # Whether a pass counts only for the optimizers whose gradients it changes.
+        self._choosy = False
         self._passes = 0
         self._scaled: tuple[weakref.ref[Any], Number] | None = None
         self._in_closure: _Account | None = None
@@ -90,30 +103,39 @@ class Losses:
         accounts = {t: a for t, a in self._accounts.items() if t.optimizer() is not None}
         self._accounts = dict([*accounts.items(), (trainee, _Account(trainee))][-_MAX_ACCOUNTS:])
 
+    def close(self) -> None:
+        self._accounts = {}
+
     def scaled(self, loss: Any, result: Any) -> None:
         """The product may overflow, and may be rounded, so the loss itself is kept."""
         if result is not loss and isinstance(result, torch.Tensor):
             self._scaled = weakref.ref(result), number(loss)
 
-    def before_backward(self, roots: tuple[Any, ...]) -> Loss:
+    def before_backward(self, roots: tuple[Any, ...], only_some: bool) -> Loss:
+        """`only_some` says that the pass was told which tensors to give gradients to."""
+        self._choosy = only_some or len(self._accounts) > 1
         for account in self._accounts.values():
-            marks = account.look() if account.loss is not None or len(self._accounts) > 1 else []
-            pairs = [(old, new) for old, new in zip(account.marks, marks, strict=False) if old]
-            if account.loss is not None and pairs and all(old != new for old, new in pairs):
-                # Cleared: those passes were for something else, such as an attack on the input.
+            marks = account.look() if account.loss is not None or self._choosy else []
+            if account.loss is not None and account.was_cleared(marks):
+                # Those passes were for something else, such as an attack on the input.
                 account.settled = account is self._in_closure
                 account.loss = account.loss if account.settled else None
             account.marks = marks
         (scaled, unscaled), self._scaled = self._scaled or (lambda: None, None), None
+        # A root of many values carries a pass on from where another stopped, and is no loss.
+        roots = tuple(r for r in roots if isinstance(r, torch.Tensor) and r.numel() == 1)
         parts = [Loss(number(root), unscaled if root is scaled() else None) for root in roots]
-        return sum(parts[1:], parts[0]) if parts else Loss(None)
+        self._running = sum(parts[1:], parts[0]) if parts else None
+        return self._running or Loss(None)
 
-    def after_backward(self, loss: Loss) -> None:
+    def after_backward(self) -> None:
+        loss, self._running = self._running, None
         self._passes += 1
-        self._recent = loss if self._recent is None else self._recent + loss
+        if loss is not None:
+            self._recent = loss if self._recent is None else self._recent + loss
         for account in self._accounts.values():
             before, account.marks = account.marks, account.look()
-            if (len(self._accounts) == 1 or before != account.marks) and not account.settled:
+            if loss and (before != account.marks or not self._choosy) and not account.settled:
                 account.loss = loss if account.loss is None else account.loss + loss
 
     def catch_up(self, trainee: Trainee, loss: Loss) -> None:
@@ -127,8 +149,12 @@ class Losses:
         """The step's loss is that of the closure's first call, which is what `step` returns."""
         self._in_closure = self._accounts.get(trainee)
 
-    def take(self, trainee: Trainee) -> tuple[Loss | None, int]:
+    def take(self, trainee: Trainee, *, in_backward: bool) -> tuple[Loss | None, int]:
         """The step's loss, and how many backward passes there have been since the last step."""
+        if in_backward:
+            # Each parameter has an optimizer that steps as soon as its gradient is there.
+            loss, self._running = self._running, None
+            return loss, 0
         passes, self._passes = self._passes, 0
         recent, self._recent, self._in_closure = self._recent, None, None
         account = self._accounts.get(trainee)

@@ -64,6 +64,8 @@ def why_unreadable(tensor: Any) -> str | None:
         return "it is sharded, traced, or on a device that cannot be read during training"
     if tensor.dtype not in _MEASURED:
         return f"it has the dtype {dtype_name(tensor.dtype)}"
+    if tensor.is_sparse and not tensor.is_cpu:
+        return "it is sparse, and reading it would wait for its device"
     if not tensor.is_sparse and not is_plain(tensor):
         return "it is not a dense tensor"
     if not tensor.numel() or (not tensor.is_sparse and is_freed(tensor)):
@@ -226,6 +228,9 @@ class Transfer:
                 one.numbers = None
 
     def ready(self) -> bool:
+        # Asking an event would break a capture of a CUDA graph.
+        if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+            return False
         return all(event is None or event.query() for *_, event in self._copies)
 
     def collect(self) -> list[LayerSample]:
@@ -251,7 +256,7 @@ def _event(device: Any) -> Any:
 def norm(tensors: list[Any]) -> Any:
     """The Euclidean norm of them all, or None if it cannot be known on this process alone."""
     with unseen():
-        if not tensors or not all(map(is_real, tensors)):
+        if not tensors or not all(is_real(t) and (t.is_cpu or not t.is_sparse) for t in tensors):
             return None
         parts = [t.coalesce().values() if t.is_sparse else t for t in tensors]
         if {t.dtype for t in parts} == {torch.float32}:

@@ -10,6 +10,7 @@ import struct
 import time
 import weakref
 from collections.abc import Callable
+from threading import get_ident
 from typing import Any
 
 import torch
@@ -36,7 +37,10 @@ class Steady:
         # Readings of `perf_counter`.
         self.step_began = self.forward_began = self.backward_began = self.backward_ended = 0.0
         self.loading: float | None = None
+        # Seconds until some other model was called, if one was before ours.
+        self.idle: float | None = None
         self.loss: Number = None
+        self._thread = 0
         self.trainee: Trainee
         self._lane: Lane
         self._optimizer: weakref.ref[Any]
@@ -47,10 +51,12 @@ class Steady:
         self.trainee, self._lane, self._optimizer = trainee, lane, trainee.optimizer
         self._has_data, self._on_the_host = has_data, on_the_host
         self.stage, self.step_began, self.loading = WAITING, time.perf_counter(), None
+        self.idle, self._thread = None, get_ident()
 
     def around_backward(self, original: Function, general: Function) -> Function:
         def backward(*args: Any, **kwargs: Any) -> Any:
-            if self.stage != FORWARD or compiler_callback() or not args:
+            usual = self.stage == FORWARD and args and kwargs.get("inputs") is None
+            if not usual or compiler_callback() or get_ident() != self._thread:
                 return general(*args, **kwargs)
             loss = self.loss = number(args[0])
             if loss is None or (type(loss) is float and not math.isfinite(loss)):
@@ -76,7 +82,8 @@ class Steady:
 
     def after_step(self, general: Function) -> Function:
         def hook(optimizer: Any, args: Any, kwargs: Any) -> None:
-            if self.stage != STEPPING or not (self.loading is None or self._has_data):
+            usual = self.stage == STEPPING and (self.loading is None or self._has_data)
+            if not usual or id(optimizer) != id(self._optimizer()):
                 general(optimizer, args, kwargs)
                 return
             now, began, forward = time.perf_counter(), self.step_began, self.forward_began
@@ -86,7 +93,8 @@ class Steady:
                 numbers.append(group.get("lr"))
             numbers += (now - began, backward - forward, ended - backward, now - ended)
             if self._has_data:
-                numbers.insert(-3, forward - began if data is None and self._on_the_host else data)
+                idle = self.idle or forward - began
+                numbers.insert(-3, idle if data is None and self._on_the_host else data)
             try:
                 is_open = self._lane.record(self.loss, *numbers)
             except struct.error:
@@ -94,7 +102,7 @@ class Steady:
                 general(optimizer, args, kwargs)
                 return
             self._trainees.steps += 1
-            self.step_began, self.loading = now, None
+            self.step_began, self.loading, self.idle = now, None, None
             self.stage = WAITING if is_open else ENDED
 
         return hook

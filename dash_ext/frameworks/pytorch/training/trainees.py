@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Hashable, Iterator
+from itertools import islice
 from typing import Any
 
 import torch
@@ -9,6 +10,8 @@ import torch
 from dash_ext.frameworks.pytorch.models import unwrapped, walk
 from dash_ext.frameworks.pytorch.training import owners
 from dash_ext.frameworks.pytorch.training.forward import Body, Listening
+
+_MAX_LISTED = 256
 
 
 class Parameters(dict[str, Any]):
@@ -34,6 +37,9 @@ class Trainee:
         # Set while the next step is to be sampled.
         self.scratch_bytes: int | None = None
         self.has_stepped = False
+        # An optimizer of inputs or of an attack, inside a model's training loop.
+        self.ignored = False
+        self.pauses = registry.pauses
         self._registry = registry
         self._made = made
         self._loose: dict[str, weakref.ref[Any]] = {}
@@ -76,6 +82,8 @@ class Trainee:
     def follows(self, other: Any) -> bool:
         if self._made is None:
             return self.overlaps(other)
+        if set(map(id, self.parameters())) == set(map(id, other.parameters())):
+            return True
         return self.late and (self.key is other.key or self.overlaps(other))
 
     def sample_next(self, scratch_bytes: int) -> None:
@@ -105,12 +113,25 @@ def _named(model: Any) -> Iterator[tuple[str, Any]]:
             yield f"{path}.{name}".lstrip("."), parameter
 
 
+def _unregistered(model: Any) -> Iterator[tuple[str, Any]]:
+    """The parameters of layers in a plain list or dict, which `parameters()` does not find."""
+    for path, module in walk(model) if model is not None else ():
+        for attribute, value in vars(module).items():
+            if type(value) in (list, tuple, dict) and not attribute.startswith("_"):
+                items = value.items() if type(value) is dict else enumerate(value)
+                for key, layer in islice(items, _MAX_LISTED):
+                    if issubclass(type(layer), torch.nn.Module):
+                        prefix = f"{path}.{attribute}.{key}".lstrip(".")
+                        yield from ((f"{prefix}.{name}", p) for name, p in _named(layer))
+
+
 class Trainees:
     def __init__(self) -> None:
         self.discovering = True
         # How many steps any optimizer has taken: the clock by which things are old or new.
         self.steps = 0
         self.backward_passes = 0
+        self.pauses = 0
         # By the id of each of their modules.
         self.bodies: dict[int, Body] = {}
         self._by_optimizer: dict[int, Trainee] = {}
@@ -148,6 +169,7 @@ class Trainees:
         if not isinstance(optimizer, torch.optim.Optimizer):
             return None
         trainee = self._register(optimizer, None)
+        trainee.ignored = False
         if not trainee.has_stepped:
             self._find_models(trainee)
         return trainee
@@ -157,10 +179,14 @@ class Trainees:
             return None
         trainee = self._register(optimizer, self.steps)
         self._find_models(trainee)
-        return trainee
+        others = [t for t in self._by_optimizer.copy().values() if t.pauses == self.pauses]
+        trainee.ignored = not trainee.bodies and any(other.bodies for other in others)
+        return None if trainee.ignored else trainee
 
     def stepping(self, optimizer: Any) -> Trainee | None:
         trainee = self._by_optimizer.get(id(optimizer))
+        if trainee is not None and trainee.ignored:
+            return None
         if trainee is None or not trainee.has_stepped:
             if trainee is None and not (self.discovering or self._trains_watched(optimizer)):
                 return None
@@ -171,6 +197,7 @@ class Trainees:
 
     def stepped(self, trainee: Trainee) -> None:
         self.steps += 1
+        trainee.pauses = self.pauses
         if not trainee.has_stepped:
             trainee.has_stepped = True
             for body in trainee.bodies:
@@ -185,7 +212,7 @@ class Trainees:
         return [
             [
                 name
-                for name, p in _named(body.root())
+                for name, p in (*_named(body.root()), *_unregistered(body.root()))
                 if p is not None and id(p) not in held and p.requires_grad and p.grad is not None
             ]
             for body in trainee.bodies
