@@ -5,13 +5,12 @@ import os
 import shutil
 import sys
 import threading
-import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import TracebackType
 from typing import Any, TypeVar
 
-from dash_ext.capture import placement, settings
+from dash_ext.capture import placement, routing, settings
 from dash_ext.capture.arguments import check_name, check_step
 from dash_ext.capture.automatic import Automatic
 from dash_ext.capture.faults import Faults
@@ -57,8 +56,9 @@ class Session:
         A PyTorch model needs one call. Any other is passed at every step, with its `gradients` or
         the `step`; most such calls return at once. An optimizer's state is measured too.
         """
-        if not _skips(self._recorder, model, gradients, step):
-            _watch(self._recorder, Watch.checked(model, optimizer, gradients, step))
+        if not self._recorder.skips_watch(model, gradients, step):
+            call = Watch.checked(model, optimizer, gradients, step)
+            routing.watch(_automatic, self._recorder, call)
         return model
 
     def log(self, values: Mapping[str, Any], step: int | None = None) -> None:
@@ -264,54 +264,18 @@ def watch(
     In a session that you did not start yourself, a fresh model that takes the place of a trained
     one begins a new session. So running a cell again gives a new curve, not one glued on.
     """
-    if not _skips(open_recorder(), model, gradients, step):
-        _watch_in_its_session(
-            Watch.checked(model, optimizer, gradients, step), optimizer is not None
-        )
+    recorder = open_recorder()
+    if recorder is None or not recorder.skips_watch(model, gradients, step):
+        call = Watch.checked(model, optimizer, gradients, step)
+        _watch_in_its_session(call, will_step=optimizer is not None)
     return model
 
 
-def _skips(recorder: Recorder | None, model: object, gradients: object, step: object) -> bool:
-    if step is not None:
-        check_step(step)
-    return bool(
-        recorder and not recorder.closed and recorder.passed.skips(model, gradients is not None)
-    )
-
-
-def _watch(recorder: Recorder, call: Watch) -> None:
-    recorder.watch(call)
-    if call.is_followed:
-        _automatic.watch(recorder, call.model, call.optimizer)
-
-
-def _watch_in_its_session(call: Watch, will_step: bool) -> None:
+def _watch_in_its_session(call: Watch, *, will_step: bool) -> None:
     with _lock:
-        recorder = current()._recorder
-        if _automatic.may_split(recorder) and recorder.has_steps:
-            if call.is_followed and recorder.clock.has_steps:
-                if _automatic.is_fresh(call.model) and recorder.models.name_of(call.model) is None:
-                    if not will_step:
-                        recorder.deferred.append(weakref.ref(call.model))
-                        _automatic.watch(recorder, call.model, None)
-                        return
-                    recorder = _automatic.split(recorder)
-                elif will_step:
-                    recorder = _automatic.go_home(recorder, call.model, call.optimizer)
-            elif _is_successor(recorder, call, will_step):
-                recorder = _automatic.split(recorder)
-    _watch(recorder, call)
-
-
-def _is_successor(recorder: Recorder, call: Watch, will_step: bool) -> bool:
-    """Where we see no optimizer's steps, a model's class and its cell have to tell."""
-    # A tree of arrays is a new object at every step, so it is a new run only in a cell that has
-    # not trained yet.
-    if call.structure.framework == "arrays" and not recorder.trained_only_in_earlier_cells:
-        return False
-    # The second of two PyTorch models that have yet to step is the first's partner.
-    alone = will_step and (not call.is_followed or recorder.is_trained)
-    return recorder.models.is_successor(call.model, call.structure, alone)
+        recorder = routing.session_of(_automatic, current()._recorder, call, will_step=will_step)
+    if recorder is not None:
+        routing.watch(_automatic, recorder, call)
 
 
 def begin_run(model: object, optimizer: object, config: object, step: int = 0) -> Session:

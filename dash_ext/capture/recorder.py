@@ -137,6 +137,12 @@ class Recorder:
         if refusals:
             raise ValueError(f"{refusals[0]}. Its preview was recorded.")
 
+    def skips_watch(self, model: object, gradients: object, step: object) -> bool:
+        """Whether this is one of a loop's calls at which nothing is due. If so, it is counted."""
+        if step is not None:
+            check_step(step)
+        return not self.closed and self.passed.skips(model, gradients is not None)
+
     def watch(self, call: Watch) -> None:
         if self.closed:
             raise self._closed_error()

@@ -9,6 +9,7 @@ import torch
 
 import dash_ext
 from tests.support.processes import run_script
+from tests.support.training import data, health, mlp, values
 
 MIB = 1 << 20
 
@@ -95,3 +96,24 @@ def test_a_preview_on_the_device_is_bounded_and_agrees_with_the_host(dtype):
     for name in ("min", "max", "nan", "zeros", "first_nonfinite"):
         assert getattr(ours, name) == getattr(host, name)
     np.testing.assert_allclose([ours.mean, ours.std], [host.mean, host.std], atol=1e-6 * host.std)
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+def test_automatic_capture_never_waits_and_agrees_with_the_loop(scaled):
+    dash_ext.configure(layer_budget=1)
+    dash_ext.start()
+    model, (x, y), losses = mlp().cuda(), (part.cuda() for part in data()), []
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    scaler = torch.amp.GradScaler("cuda", enabled=scaled)
+    for step in range(40):
+        # Setting up the optimizer's state and the scaler may wait.
+        torch.cuda.set_sync_debug_mode("error" if 2 <= step < 39 else "default")
+        optimizer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(model(x), y)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        losses.append(loss.detach())
+    assert values("auto/loss") == torch.stack(losses).tolist()
+    assert health("activation", 0)["2"]["shape"] == [64, 3]
+    assert all(0 < row["norm"] < 100 for row in health("gradient").values())
