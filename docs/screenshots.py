@@ -9,10 +9,13 @@ import tempfile
 
 from playwright.sync_api import expect, sync_playwright
 
+from dash_ext.store import annotations, catalog
 from tests.support import chromium
-from tests.support.lab import Lab, example, grows, tab
+from tests.support.lab import Lab, chart, example, grows, point, tab
 from tests.support.processes import REPOSITORY
 from tests.support.server import Server
+from tests.support.sweeps import sweep
+from tests.support.synthetic import eventful
 
 IMAGES = REPOSITORY / "docs" / "images"
 ALL = REPOSITORY / "test-results" / "screenshots"
@@ -88,10 +91,81 @@ def photograph_layers(lab, theme):
             view.screenshot(path=IMAGES / "layers.png")
 
 
+def photograph_sessions(lab, theme):
+    """The table of a sweep, and a comparison of its seeds."""
+    paths = sweep(lab.folder / "dash_sessions")
+    annotations.change(paths["lr0.01-seed0"], {"tags": ["best", "paper"], "note": "Figure 2"})
+    annotations.change(paths["lr0.1-seed2"], {"note": "Stopped early: the node was taken back"})
+    lab.visit()
+    lab.command("dash-ext:open", table=True)
+    lab.command("application:toggle-mode")
+    lab.page.set_viewport_size({"width": 2400, "height": 1000})
+    view = lab.panel.locator(".dx-panel")
+
+    def press(name):
+        view.get_by_role("button", name=name, exact=True).click()
+
+    def photograph_widths(name, height):
+        for width in (400, 700, 1600):
+            size = f"width: {width}px; height: {height if width > 400 else 760}px"
+            view.evaluate("(element, size) => element.style = size", size)
+            lab.page.mouse.move(0, 0)
+            view.screenshot(path=ALL / f"{theme}-{width}-{name}.png")
+
+    view.get_by_role("searchbox").fill("seed lr>0")
+    view.get_by_role("checkbox", name="Select all").check()
+    photograph_widths("sessions", 380)
+    view.evaluate("element => element.style = 'width: 1000px; height: 340px'")
+    view.screenshot(path=(IMAGES if theme == "light" else ALL) / "sessions.png")
+    for button, name in (("Edit lr0.01-seed0", "edit"), ("Columns",) * 2, ("Delete",) * 2):
+        press(button)
+        view.get_by_role("dialog").screenshot(path=ALL / f"{theme}-dialog-{name.lower()}.png")
+        lab.page.keyboard.press("Escape")
+    press("Compare")
+    expect(view.locator("canvas").first).to_be_visible()
+    photograph_widths("compare", 480)
+    press("Mean of seeds")
+    photograph_widths("seeds", 480)
+    view.evaluate("element => element.style = 'width: 1000px; height: 390px'")
+    view.screenshot(path=(IMAGES if theme == "light" else ALL) / "seeds.png")
+    press("Differences")
+    photograph_widths("differences", 480)
+    for path in paths.values():
+        catalog.delete_session(path)
+
+
+def photograph_charts(lab, theme):
+    """A resumed run with a spike and a NaN, written without a kernel."""
+    path = eventful(lab.folder / "dash_sessions")
+    lab.page.set_viewport_size({"width": 2400, "height": 2200})
+    lab.visit()
+    lab.command("dash-ext:open", path=str(path.relative_to(lab.server.root)))
+    view = lab.panel.locator(".dx-root")
+    tab(view, "Metrics")
+    view.get_by_label("Smoothing").select_option("0.99")
+    chart(view, "optim/lr").get_by_role("button", name="Pin").click()
+    chart(view, "loss").get_by_role("button", name="Pin").click()
+    for width in (400, 1600, 700):
+        view.evaluate("(element, width) => element.style.width = `${width}px`", width)
+        for name in ("Overview", "Metrics"):
+            tab(view, name)
+            if name == "Metrics":
+                view.get_by_label("Show abandoned").check()
+            point(chart(view, "loss"), 0.7)
+            view.screenshot(path=ALL / f"{theme}-{width}-charts-{name.lower()}.png")
+    if theme == "light":
+        view.screenshot(path=IMAGES / "charts.png")
+    with lab.page.expect_download() as download:
+        chart(view, "loss").get_by_role("button", name="Save as an image").click()
+    download.value.save_as(ALL / f"{theme}-saved-chart.png")
+    catalog.delete_session(path)
+
+
 def main():
     with tempfile.TemporaryDirectory() as home, Server(home) as server, sync_playwright() as driver:
         browser = chromium.launch(driver)
-        for scene, theme in itertools.product((photograph, photograph_layers), ("light", "dark")):
+        scenes = (photograph_sessions, photograph_charts, photograph, photograph_layers)
+        for scene, theme in itertools.product(scenes, ("light", "dark")):
             page = browser.new_page(viewport={"width": 1500, "height": 900}, color_scheme=theme)
             page.on("pageerror", lambda error: print("Error in the page:", error))
             scene(Lab(server, page), theme)

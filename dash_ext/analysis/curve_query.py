@@ -29,10 +29,6 @@ MAX_AXIS_POINTS = 1 << 24
 _Branch = tuple[str, int | None]
 
 
-class QueryError(ValueError):
-    """The query cannot be answered, and the message says why."""
-
-
 @dataclass(frozen=True)
 class CurveQuery:
     """`low` and `high` are steps, microseconds since 1970, or values of the metric `against`."""
@@ -47,22 +43,22 @@ class CurveQuery:
 
     def __post_init__(self) -> None:
         if not 0 < len(self.names) <= MAX_NAMES:
-            raise QueryError(f"ask for 1 to {MAX_NAMES} names, not {len(self.names):,}")
+            raise ValueError(f"ask for 1 to {MAX_NAMES} names, not {len(self.names):,}")
         if self.axis not in AXES:
-            raise QueryError(f"the axis must be one of {', '.join(AXES)}")
+            raise ValueError(f"the axis must be one of {', '.join(AXES)}")
         if (self.axis == "metric") != bool(self.against):
-            raise QueryError("`against` names the metric when the axis is one, and only then")
+            raise ValueError("`against` names the metric when the axis is one, and only then")
         if self.device and self.axis != "time":
-            raise QueryError("a device's readings have only time as an axis")
+            raise ValueError("a device's readings have only time as an axis")
         if not self.low <= self.high:
-            raise QueryError("`low` and `high` must be numbers, and `low` not the greater")
+            raise ValueError("`low` and `high` must be numbers, and `low` not the greater")
 
 
 def parse_bound(text: str, default: float) -> float:
     try:
         return float(text) if text else default
     except ValueError:
-        raise QueryError("`low` and `high` must be numbers") from None
+        raise ValueError("`low` and `high` must be numbers") from None
 
 
 def answer(archive: Archive, query: CurveQuery) -> Part:
@@ -123,14 +119,14 @@ class _MetricAxis:
         for batch in _named(archive, "metrics", [name]):
             count += len(batch)
             if count > MAX_AXIS_POINTS:
-                raise QueryError(f"a metric of over {MAX_AXIS_POINTS:,} points cannot be an axis")
+                raise ValueError(f"a metric of over {MAX_AXIS_POINTS:,} points cannot be an axis")
             for tail, rows in resumes.split(batch):
                 pair = columns.to_numpy(rows["step"]), columns.to_numpy(rows["value"], np.nan)
                 for (worker,), own in groups(rows, ("worker_id",)):
                     for store, column in zip(held[worker, tail], pair, strict=True):
                         store.extend(column[own].tobytes())
         if not count:
-            raise QueryError(f"no metric {name[:200]!r} was recorded")
+            raise ValueError(f"no metric {name[:200]!r} was recorded")
         self._points: dict[_Branch, tuple[Array, Array]] = {}
         for branch, stores in held.items():
             steps, values = np.frombuffer(stores[0], np.int64), np.frombuffer(stores[1])

@@ -64,8 +64,8 @@ def _width(count: int, buckets: int) -> int:
 
 
 def _distinct(positions: list[Any]) -> Array:
-    kept = np.sort(np.concatenate(positions))
-    return kept[np.concatenate([[True], kept[1:] != kept[:-1]])]
+    kept: Array = np.sort(np.concatenate(positions))
+    return kept[np.flatnonzero(np.diff(kept, prepend=-1))]
 
 
 def _run_extremes(first: int, values: Array, finite: Array | None, width: int) -> Array:

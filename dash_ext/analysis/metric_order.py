@@ -39,7 +39,7 @@ def _pairs(names: list[str]) -> dict[str, str]:
     for name in names:
         stem = _SPLIT.sub("", _PERIOD.sub("", name), count=1)
         kin.setdefault(stem.lower(), []).append((name, stem, _rank(name)[1]))
-    titles = {}
+    titles: dict[str, str] = {}
     for key, members in kin.items():
         held = [held_out for *_, held_out in members]
         if all(held) and PREFIX + key in names:

@@ -36,6 +36,9 @@ _SESSION_LIST = pa.schema(
         ("step", pa.int64()),
         ("origin", pa.string()),
         ("path", pa.string()),
+        ("tags", pa.list_(pa.string())),
+        ("note", pa.string()),
+        ("hidden", pa.bool_()),
     ]
 )
 
@@ -132,16 +135,20 @@ class Recording:
         _warn_of(board.losses(), stacklevel=3)
         return found
 
-    def figure(self, name: str) -> "Figure":
-        """A metric against its step. Long curves keep each stretch's minimum and maximum."""
+    def figure(self, name: str, *, smoothing: float = 0, abandoned: bool = False) -> "Figure":
+        """A metric against its step. Long curves keep each stretch's minimum and maximum.
+
+        `smoothing` is 0.6, 0.9, 0.99 or 0.999. `abandoned` adds the tails that a resume left.
+        """
         from dash_ext.analysis.figures import metric_figure
 
-        series = Board(self._archive).part("metrics")["series"]
+        part = Board(self._archive).part("metrics")
+        series = [*part["series"], *part["abandoned"]]
         chosen = [one for one in series if one["name"] == name]
         if not chosen:
             known = _listed([repr(one["name"]) for one in series])
             raise KeyError(f"no metric {name!r} was recorded; the metrics are: {known}")
-        return metric_figure(name, chosen)
+        return metric_figure(name, chosen, smoothing, abandoned)
 
     def export(self, path: StrPath, *, format: str | None = None, overwrite: bool = False) -> Path:
         """Write the whole recording, atomically, and return where.

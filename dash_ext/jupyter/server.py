@@ -67,22 +67,20 @@ class _Curves(Handler):
     @web.authenticated
     @authorized
     async def get(self) -> None:
-        path, names = self.argument("path"), tuple(self.get_query_arguments("name", strip=False))
-        try:
-            query = curve_query.CurveQuery(
-                names,
+        def check() -> curve_query.CurveQuery:
+            return curve_query.CurveQuery(
+                tuple(self.get_query_arguments("name", strip=False)),
                 self.argument("axis"),
                 self.argument("against"),
                 curve_query.parse_bound(self.argument("low"), -math.inf),
                 curve_query.parse_bound(self.argument("high"), math.inf),
                 self.argument("device"),
             )
-            _, board = await self.read(lambda: self.library.board(path))
-            async with self._one_at_a_time:
-                frame = await self.read(lambda: pack(curve_query.answer(board.archive, query)))
-        except curve_query.QueryError as error:
-            self.set_status(400)
-            raise web.Finish(json.dumps({"message": str(error)})) from None
+
+        query = await self.read(check)
+        _, board = await self.read(lambda: self.library.board(self.argument("path")))
+        async with self._one_at_a_time:
+            frame = await self.read(lambda: pack(curve_query.answer(board.archive, query)))
         await self.finish(frame, set_content_type="application/octet-stream")
 
 

@@ -1,6 +1,9 @@
 import { expect, test } from 'vitest';
 
-import { align, nearest, passes } from '../src/charts/lines';
+import { horizontalTicks } from '../src/charts/across';
+import { complete } from '../src/charts/cursor';
+import { align, fit, nearest, passes } from '../src/charts/lines';
+import { withoutOutliers } from '../src/charts/scales';
 
 const line = (x: number[], y: number[] = x) => ({ label: '', colour: '', x, y });
 
@@ -30,4 +33,51 @@ test('aligning keeps repeated steps, and tells a gap from an absent step', () =>
 
 test('the cursor finds the nearest point', () => {
   expect([-5, 4, 6, 99].map((x) => nearest(line([0, 10, 20]), x))).toEqual([0, 0, 1, 2]);
+});
+
+test('fitting to pixels keeps a spike, a gap, and the points just outside the range', () => {
+  const x = [...Array(1000).keys()];
+  const y = x.map((i) => (i === 431 ? 9 : i === 432 ? NaN : 1));
+  const fitted = Array.from(fit(line(x, y), 100, 900, 10).x);
+  expect(fitted).toEqual(expect.arrayContaining([99, 431, 432, 901]));
+  expect(fitted.length).toBeLessThan(30);
+});
+
+test('a sorted line keeps each point with its average and its step', () => {
+  const [{ smooth, steps }] = passes({
+    ...line([1, 2, 3, 0]),
+    smooth: [4, 5, 6, 7],
+    steps: [0, 1, 2, 3],
+  });
+  expect([smooth, steps]).toEqual([
+    [7, 4, 5, 6],
+    [3, 0, 1, 2],
+  ]);
+});
+
+test('a moment gets its step or time from the finest clock that spans it', () => {
+  const clock = (step: number[], time: number[]) => ({
+    step: Float64Array.from(step),
+    time: Float64Array.from(time),
+  });
+  const clocks = [clock([10, 20], [7, 8]), clock([0, 100], [0, 50])];
+  expect(complete({ step: 15, time: NaN }, ...clocks).time).toBe(7.5);
+  expect(complete({ step: NaN, time: 25 }, ...clocks).step).toBe(50);
+  expect(complete({ step: NaN, time: 99 }, ...clocks).step).toBe(100);
+});
+
+test('only values far from the rest are outliers', () => {
+  const even = [...Array(100).keys()];
+  expect(withoutOutliers([...even, 1e9, NaN])).toEqual(even);
+});
+
+test.each([
+  ['step', 0, 1e16],
+  ['time', 100, 100.002],
+  ['metric', -1e308, 1e308],
+  ['metric', 1, 1 + 1e-9],
+] as const)('an axis of %s from %d to %d has ticks that differ', (kind, from, to) => {
+  const labels = horizontalTicks([from, to], kind, 600).map(({ label }) => label);
+  expect(labels.length).toBeGreaterThan(1);
+  expect(new Set(labels).size).toBe(labels.length);
 });

@@ -20,7 +20,7 @@ class Synthetic:
         self.path = root / self._identity.session_id
         layout.create_session(self.path, self._identity)
         self._files = WorkerFiles(self._identity, layout.claim_worker(self.path, "0"))
-        self._step, self._origin = 0, self._identity.created
+        self.steps, self._origin = 0, self._identity.created
 
     def time(self, step):
         return self._origin + step * STEP_MICROSECONDS
@@ -29,8 +29,8 @@ class Synthetic:
         """A row for each name at each step. By default the steps go on from the last call's."""
         matrix = np.column_stack(list(values.values())).astype(float)
         if steps is None:
-            steps = self._step + np.arange(len(matrix))
-            self._step += len(matrix)
+            steps = self.steps + np.arange(len(matrix))
+            self.steps += len(matrix)
         names = columns.build(list(values), pa.string())
         each = max(1, _ROWS_A_WRITE // len(names))
         for start in range(0, len(matrix), each):
@@ -44,7 +44,7 @@ class Synthetic:
                 "value": columns.from_numpy(matrix[start : start + each].ravel(), pa.float64()),
             }
             self._write("metrics", pa.record_batch(arrays, schema=tables.STORED["metrics"]))
-        self._files.beat("running", self._step - 1, [])
+        self._files.beat("running", self.steps - 1, [])
 
     def memory(self, steps, sizes):
         reading = {"device": "cpu", "name": "memory.job", "unit": "bytes", "source": "synthetic"}
@@ -53,15 +53,15 @@ class Synthetic:
         self._write("resources", columns.build_batch(rows, tables.STORED["resources"]))
 
     def event(self, kind, **details):
-        row = {"kind": kind, "name": kind, "time": self.time(self._step)}
+        row = {"kind": kind, "name": kind, "time": self.time(self.steps)}
         rows = [row | {"details": json.dumps(details)}]
         self._write("events", columns.build_batch(rows, tables.STORED["events"]))
 
     def resume(self, step):
         self.close("interrupted")
         self._files = WorkerFiles(self._identity, layout.claim_worker(self.path, "0"))
-        self._origin += (self._step - step) * STEP_MICROSECONDS
-        self._step = step
+        self._origin += (self.steps - step) * STEP_MICROSECONDS
+        self.steps = step
         self.event("resume", step=step)
 
     def _write(self, table, batch):
@@ -71,7 +71,7 @@ class Synthetic:
 
     def close(self, status="finished"):
         self._files.compact(everything=True)
-        self._files.beat(status, self._step - 1, [])
+        self._files.beat(status, self.steps - 1, [])
         self._files.close()
         return self.path
 

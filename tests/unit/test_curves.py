@@ -11,7 +11,7 @@ import dash_ext
 from dash_ext import api
 from dash_ext.analysis import curve_query, still
 from dash_ext.analysis.board import Board
-from dash_ext.analysis.curve_query import CurveQuery, QueryError, answer
+from dash_ext.analysis.curve_query import CurveQuery, answer
 from dash_ext.analysis.envelope import BUCKETS, Envelope
 from dash_ext.analysis.metric_order import arranged
 from dash_ext.analysis.smoothing import WEIGHTS
@@ -121,10 +121,10 @@ def test_a_metric_as_the_axis_is_joined_on_every_point(tmp_path, monkeypatch):
     (close,) = answer(archive, CurveQuery(("loss",), "metric", "tokens", 4, 36))["series"]
     assert close["value"].tolist() == values[[2, 4, 6]].tolist()
 
-    with pytest.raises(QueryError, match="no metric 'epoch'"):
+    with pytest.raises(ValueError, match="no metric 'epoch'"):
         answer(archive, CurveQuery(("loss",), "metric", "epoch"))
     monkeypatch.setattr(curve_query, "MAX_AXIS_POINTS", 1000)
-    with pytest.raises(QueryError, match="over 1,000 points cannot be an axis"):
+    with pytest.raises(ValueError, match="over 1,000 points cannot be an axis"):
         answer(archive, CurveQuery(("loss",), "metric", "tokens"))
 
 

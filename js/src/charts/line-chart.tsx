@@ -163,11 +163,11 @@ export function LineChart(props: Props): JSX.Element {
           <IconButton icon="save" label="Save as an image" onClick={save} />
         </span>
       </figcaption>
-      <div class="dx-legend">
+      <div class="dx-legend" data-smoothed={lines.some(({ smooth }) => smooth)}>
         {points.slice(0, LEGEND_ENTRIES).map(({ line, i }, n) => (
           <span key={n} title={String(line.y[i])}>
             {lines.length > 1 && <i style={{ background: line.colour }} />}
-            {lines.length > 1 && `${line.label} `}
+            {lines.length > 1 && <span class="dx-name">{line.label} </span>}
             <b>{say(line.y[i])}</b>
             {line.smooth && (
               <span class="dx-muted" title={`Smoothed: ${line.smooth[i]}`}>

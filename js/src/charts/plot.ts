@@ -2,7 +2,7 @@ import uPlot from 'uplot';
 
 import { type AxisKind, horizontalTicks, type Range, shareOf, valueAt, widened } from './across';
 import { onThemeChange } from './colours';
-import { align, type Area, fit, type Line, upTo } from './lines';
+import { align, type Area, type Column, fit, type Line, upTo } from './lines';
 import { drawMarks, markNonFinite, type Pen, type PlacedMark, shadeAreas } from './overlays';
 import { type Scale, type ScaleOptions, verticalScale, withoutOutliers } from './scales';
 
@@ -31,6 +31,8 @@ const GRID = { stroke: 'rgba(128, 128, 128, 0.16)', width: 1 };
 const PIXELS_PER_TICK = 28;
 const AXIS_PIXELS = 56;
 const DRAG_PIXELS = 4;
+// A jagged line has this many points, and climbs and falls this many times the chart's height.
+const [JAGGED_POINTS, JAGGED_HEIGHTS] = [150, 10];
 
 export const fullRange = (lines: Line[], kind: AxisKind): Range =>
   widened(
@@ -95,7 +97,7 @@ export class Plot {
     const [xs, ...heights] = align(strokes, scale.place);
     const data: uPlot.AlignedData = [xs.map((x) => shareOf(x, range)), ...heights];
 
-    const styles = strokes.map((line) => styleOf(line, axes, width));
+    const styles = strokes.map((line, n) => styleOf(line, axes, heights[n]));
     const layout = JSON.stringify([axes.unit, styles]);
     if (this.chart && layout === this.layout) {
       if (this.drawnSize !== this.size) this.chart.setSize(this.size);
@@ -228,10 +230,16 @@ export class Plot {
   }
 }
 
-function styleOf(line: Line, axes: Axes, pixels: number): uPlot.Series {
-  const colour = line.faint ? `${line.colour}50` : line.colour;
-  // A browser strokes a hairline many times faster, and a dense line has no room for more.
-  const dense = line.x.length > pixels / 2;
+function styleOf(line: Line, axes: Axes, heights: Column): uPlot.Series {
+  const colour = line.faint ? `${line.colour}44` : line.colour;
+  let [travel, before] = [0, NaN];
+  for (const height of heights) {
+    if (typeof height !== 'number') continue;
+    travel += Math.min(1, Math.abs(height - before) || 0);
+    before = height;
+  }
+  // A browser strokes a hairline many times faster, and a jagged line has no room for more.
+  const dense = line.x.length > JAGGED_POINTS && travel > JAGGED_HEIGHTS;
   return {
     stroke: colour,
     fill: axes.unit === 'bytes' ? `${line.colour}1c` : undefined,

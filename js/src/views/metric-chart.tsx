@@ -18,7 +18,7 @@ import {
   useDetail,
   versionOf,
 } from './detail';
-import { elapsed, lineColour, STEP_TIME } from './series';
+import { elapsed, last, lineColour, STEP_TIME } from './series';
 
 const ABANDONED = '#8d949c';
 
@@ -62,6 +62,20 @@ function colours(series: Metric[], session: string): string[] {
   );
 }
 
+/**
+ * Each line's place in WEIGHTS, or -1. A weight that suits a value a step would average away a
+ * whole validation curve, so a sparser line gets one that reaches back no more steps.
+ */
+function levels(series: Metric[], weight: number): number[] {
+  const densities = series.map(({ count, step }) => count / (Math.abs(last(step) - step[0]) + 1));
+  const densest = Math.max(...densities.filter((_, n) => series[n].count > 1), 0);
+  return densities.map((density) => {
+    // Twice, so that lines of nearly one density are treated alike.
+    const reach = Math.min(1, (2 * density) / densest) / (1 - weight);
+    return WEIGHTS.filter((one) => 1 / (1 - one) <= reach).length - 1;
+  });
+}
+
 export function MetricChart(props: Props): JSX.Element {
   const { name, series, summary, x = 'step', against, log, smoothing = 0 } = props;
   const [id, start] = [summary?.session_id ?? '', summary?.created ?? series[0].time[0]];
@@ -88,6 +102,7 @@ export function MetricChart(props: Props): JSX.Element {
       ),
     [series, details, axis, against],
   );
+  const level = useMemo(() => levels(series, smoothing), [series, smoothing]);
   const lines = useMemo(() => {
     const inks = colours(series, id);
     return shown.map((one, n): Line => {
@@ -96,7 +111,7 @@ export function MetricChart(props: Props): JSX.Element {
         colour: inks[n],
         x: one.x ?? (x === 'step' ? one.step : elapsed(one, start)),
         y: one.value,
-        smooth: one.smooth?.[WEIGHTS.indexOf(smoothing)],
+        smooth: one.smooth?.[level[n]],
         steps: one.x && one.step,
         dashed: one.attempt !== undefined,
       };
@@ -107,7 +122,7 @@ export function MetricChart(props: Props): JSX.Element {
           )
         : line;
     });
-  }, [name, series, shown, id, start, x, smoothing]);
+  }, [name, series, shown, id, start, x, level]);
   const clock = useMemo(() => {
     const finest = details?.find(({ attempt, step }) => attempt === undefined && step.length);
     const rising = finest?.step.every((step, i) => i === 0 || step >= finest.step[i - 1]);
@@ -147,7 +162,13 @@ export function MetricChart(props: Props): JSX.Element {
           {plural(unmatched, 'point')} without {axis} at their step
         </span>
       )}
-      {smoothing > 0 && <span>smoothed {smoothing}</span>}
+      {smoothing > 0 && (
+        // For a saved image, which has no control beside it.
+        <span hidden>
+          smoothed {smoothing}
+          {new Set(level).size > 1 && ', sparser lines less'}
+        </span>
+      )}
     </LineChart>
   );
 }
