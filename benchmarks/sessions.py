@@ -10,13 +10,13 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from benchmarks.timing import verdict
-from dash_ext.store import layout
+from dash_ext.store import digest, layout
 from tests.support import chromium
 from tests.support.lab import Lab
 from tests.support.server import Server
 from tests.support.sweeps import record
 
-SESSIONS, ORIGINALS, SERVERS, TARGET = 1000, 10, 3, 1.0
+SESSIONS, ORIGINALS, SERVERS, TARGET = 1000, 10, 2, 1.0
 # From the command to the first frame after the rows, with every config and metric cell known.
 OPEN = """async (count) => {
     const frame = () => new Promise(requestAnimationFrame);
@@ -44,10 +44,13 @@ def write_sessions(root, scratch):
         values = {name: random.random(1000) for name in ("loss", *map("metric{}".format, range(9)))}
         config = {f"setting{number}": random.random() for number in range(20)}
         path = record(scratch, "original", values, config)
+        left_at_close = digest.load(path, digest.sources(path))
         for number in range(original, SESSIONS, ORIGINALS):
             identity = layout.new_identity(f"run-{number}", None)
             identity = dataclasses.replace(identity, session_id=f"{identity.session_id}{number}")
-            layout.create_session(shutil.copytree(path, root / identity.session_id), identity)
+            copy = shutil.copytree(path, root / identity.session_id)
+            layout.create_session(copy, identity)
+            digest.save(copy, digest.sources(copy), left_at_close)
 
 
 def main():
@@ -59,7 +62,7 @@ def main():
             with Server(home) as server:
                 page = browser.new_page(viewport={"width": 1600, "height": 1000})
                 Lab(server, page).visit()
-                page.wait_for_load_state("networkidle")
+                page.evaluate("new Promise(done => requestIdleCallback(done, {timeout: 3000}))")
                 fresh.append(page.evaluate(OPEN, SESSIONS))
                 again.append(page.evaluate(OPEN, SESSIONS))
                 page.close()

@@ -32,5 +32,7 @@ class Handler(APIHandler):
         try:
             return await asyncio.to_thread(work)
         except (OSError, ValueError) as error:
-            self.set_status(_STATUSES.get(type(error), 500))
+            self.set_status(
+                next((s for kind, s in _STATUSES.items() if isinstance(error, kind)), 500)
+            )
             raise web.Finish(json.dumps({"message": str(error)})) from None

@@ -1,6 +1,7 @@
 """The recordings that a server may show. Every method reads files, so none runs on its loop."""
 
 import contextlib
+import posixpath
 import threading
 import time
 from collections import OrderedDict, deque
@@ -9,12 +10,13 @@ from pathlib import Path
 from dash_ext.analysis.board import Board
 from dash_ext.analysis.comparison import Comparison
 from dash_ext.analysis.frames import Part
-from dash_ext.analysis.session_table import SessionTable
+from dash_ext.analysis.session_table import table_part
 from dash_ext.jupyter import rendezvous
 from dash_ext.jupyter.rendezvous import Served
 from dash_ext.records.errors import FormatError
 from dash_ext.store import catalog, layout
 from dash_ext.store.session_folder import SessionFolder, is_session
+from dash_ext.store.session_index import SessionIndex
 
 # A board holds a few megabytes. So many are kept, so that polling reads only new rows.
 _MAX_BOARDS, _MAX_COMPARISONS = 16, 8
@@ -29,7 +31,7 @@ class Library:
         self._connections = connections
         self._boards: OrderedDict[Path, Board] = OrderedDict()
         self._comparisons: OrderedDict[tuple[Path, ...], Comparison] = OrderedDict()
-        self._table = SessionTable()
+        self._index = SessionIndex()
         self._lock = threading.Lock()
         self._roots: set[Path] = set()
         self._searched = -float("inf")
@@ -135,17 +137,16 @@ class Library:
     ) -> Part:
         """All sessions, the newest first, which of them is this notebook's, and their `table`."""
         document = self._served.resolve(notebook) if notebook else None
-        found, names = [], {}
-        for root in self._find_roots(document):
-            # Worked out once a folder, since it takes as long as reading a session.
-            name = self._served.name(root)
-            prefix = "" if name == "." else f"{name.rstrip('/')}/"
-            for path, info in catalog.list_sessions(root):
-                found.append((path, info))
-                names[path] = prefix + path.name
-        found.sort(key=lambda item: item[1].created or 0, reverse=True)
-        listed = [vars(info) | {"path": names[path]} for path, info in found]
-        origins = {info.origin for _, info in found if info.origin} if document else set()
+        roots = self._find_roots(document)
+        found = self._index.entries(roots, digests=table)
+        # Named once a folder, since naming a path takes as long as listing a session.
+        folders = {root: self._served.name(root) for root in roots}
+        listed = [
+            vars(info)
+            | {"path": posixpath.join(folders[path.parent], path.name).removeprefix("./")}
+            for path, info, _ in found
+        ]
+        origins = {info.origin for _, info, _ in found if info.origin} if document else set()
         ours = {origin for origin in origins if self._served.resolve(origin) == document}
         own = (entry for entry in listed if entry["origin"] in ours)
         pointer = self._pointer(kernel)
@@ -154,7 +155,7 @@ class Library:
             "sessions": listed,
             "current": current and current["path"],
             "unserved": pointer is not None and self._served.resolve(pointer.session) is None,
-            "table": self._table.part(found, columns) if table else None,
+            "table": table_part(found, columns) if table else None,
         }
 
     def _find_roots(self, document: Path | None) -> set[Path]:

@@ -1,5 +1,6 @@
 """What a user says about a session afterwards: a new name, tags, a note, and whether to hide it."""
 
+import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -55,6 +56,9 @@ _CHECKS: dict[str, Callable[[object], Any]] = {
 
 def read(session: Path) -> dict[str, Any]:
     """Those fields of `SessionInfo` that the user has set. A damaged file sets none."""
+    # Most sessions have none, and a long list is quicker for finding that out cheaply.
+    if not os.access(f"{session}/{FILE}", os.F_OK):
+        return {}
     note = read_note(session / FILE) or {}
     try:
         return {field: check(note[field]) for field, check in _CHECKS.items() if field in note}

@@ -1,6 +1,5 @@
 """Finding recordings: what a path holds, and which sessions a folder holds."""
 
-import contextlib
 import shutil
 import uuid
 from pathlib import Path
@@ -38,26 +37,26 @@ def signature(path: Path) -> tuple[int, int] | None:
     return stat.st_ino, stat.st_mtime_ns
 
 
+def folders_in(root: Path) -> list[Path]:
+    """Those that may be sessions. A hidden `.tmp` folder is on its way in or out."""
+    names = (entry.name for entry in layout.entries(root) if entry.is_dir())
+    return [root / name for name in names if not (name.startswith(".") and name.endswith(".tmp"))]
+
+
+def session_info(path: Path) -> SessionInfo | None:
+    try:
+        return SessionFolder(path).info() if is_session(path) else None
+    except FormatError:
+        # One that is in a newer format is still listed: opening it says what to do.
+        return SessionInfo(path.name, path.name)
+    except OSError:
+        return None
+
+
 def list_sessions(root: Path) -> list[tuple[Path, SessionInfo]]:
     """The sessions directly in `root`, the oldest first."""
-    found = []
-    for entry in layout.entries(root):
-        # A hidden `.tmp` folder is on its way in or out.
-        if not entry.is_dir() or (entry.name.startswith(".") and entry.name.endswith(".tmp")):
-            continue
-        path = root / entry.name
-        # One that is in a newer format is still listed: opening it says what to do.
-        with contextlib.suppress(OSError):
-            if is_session(path):
-                found.append((path, _info(path)))
+    found = [(path, info) for path in folders_in(root) if (info := session_info(path))]
     return sorted(found, key=lambda item: (item[1].created or 0, item[0]))
-
-
-def _info(path: Path) -> SessionInfo:
-    try:
-        return SessionFolder(path).info()
-    except FormatError:
-        return SessionInfo(path.name, path.name)
 
 
 def find_session(reference: layout.StrPath, root: Path) -> Path:

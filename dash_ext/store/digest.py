@@ -1,10 +1,11 @@
 """What a table of sessions shows of one, in a file that is cheap to read.
 
-The file is only a cache. It names the segments that it was made from, and is made again from them
+The file is only a cache. It names the files that it was made from, and is made again from them
 if it is missing, damaged or out of date.
 """
 
 import contextlib
+import dataclasses
 import json
 import os
 from dataclasses import dataclass, field
@@ -17,14 +18,16 @@ from dash_ext.records import columns
 from dash_ext.records.config import config_lines
 from dash_ext.records.errors import FormatError
 from dash_ext.store import layout
-from dash_ext.store.archive import Archive
+from dash_ext.store.archive import Archive, SessionInfo
 from dash_ext.store.kept_metrics import KeptMetrics
 from dash_ext.store.notes import read_note, write_note
 from dash_ext.store.session_folder import SessionFolder
 
 FILE = "digest.json"
 STATISTICS = ("last", "min", "max")
-_TABLES = ("metrics-", "reports-", "events-")
+_SOURCES = ("metrics-", "reports-", "events-", "heartbeat.json")
+# The others depend on who asks, and when.
+_SETTLED = ("finished", "failed", "interrupted")
 # A longer value, such as a list of labels, is of no use in a table's cell.
 _MAX_VALUE = 200
 # About 10 million points. Closing a larger session does not wait for all of it to be read again.
@@ -40,6 +43,8 @@ class Digest:
     config: dict[str, str] = field(default_factory=dict)
     # Each metric's STATISTICS.
     metrics: dict[str, list[str]] = field(default_factory=dict)
+    # Without annotations, and only of a session that has been closed.
+    info: SessionInfo | None = None
 
 
 class Digester:
@@ -92,31 +97,36 @@ def _cut(text: str) -> str:
 
 
 def sources(session: Path) -> Sources:
-    """The size of each segment that a digest depends on. Segments only grow, and copies agree."""
+    """The size of each file that a digest depends on. Segments only grow, and copies agree."""
     found = {}
     for worker in layout.entries(session / layout.WORKERS):
         with contextlib.suppress(OSError), os.scandir(worker.path) as files:
             for file in files:
-                if file.name.startswith(_TABLES):
+                if file.name.startswith(_SOURCES):
                     found[f"{worker.name}/{file.name}"] = file.stat(follow_symlinks=False).st_size
     return found
 
 
 def load(session: Path, current: Sources) -> Digest | None:
-    note = read_note(session / FILE) or {}
-    config, metrics = note.get("config"), note.get("metrics")
-    if note.get("sources") != current or not isinstance(config, dict):
+    note = read_note(session / FILE)
+    if note is None or note.get("sources") != current:
         return None
-    whole = isinstance(metrics, dict) and all(
-        isinstance(values, list) and len(values) == len(STATISTICS) for values in metrics.values()
-    )
-    return Digest(config, note["metrics"]) if whole else None
+    try:
+        info = SessionInfo(**SessionInfo.known_fields(note["info"])) if note["info"] else None
+        found = Digest(dict(note["config"]), dict(note["metrics"]), info)
+        return found if set(map(len, found.metrics.values())) <= {len(STATISTICS)} else None
+    except (KeyError, TypeError, ValueError):
+        return None
 
 
-def save(session: Path, made_from: Sources, digest: Digest) -> None:
+def save(session: Path, made_from: Sources, digest: Digest) -> Digest:
     """`made_from` has to be taken before the rows are read. A read-only folder goes without."""
+    info = SessionFolder(session).recorded_info()
+    digest = dataclasses.replace(digest, info=info if info.status in _SETTLED else None)
     with contextlib.suppress(OSError):
-        write_note(session / FILE, {"sources": made_from, **vars(digest)})
+        fields = vars(digest) | {"info": digest.info and vars(digest.info)}
+        write_note(session / FILE, {"sources": made_from, **fields})
+    return digest
 
 
 def save_at_close(session: Path) -> None:

@@ -1,6 +1,7 @@
 """Reading a session's own folder, while it is written or afterwards."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,17 +59,20 @@ class SessionFolder:
         self._identity = SessionInfo.known_fields(note)
 
     def info(self) -> SessionInfo:
-        identity = self._identity | annotations.read(self.path)
+        return dataclasses.replace(self.recorded_info(), **annotations.read(self.path))
+
+    def recorded_info(self) -> SessionInfo:
+        """Without what the user has changed since."""
         latest = {worker.worker_id: worker for worker in layout.workers(self.path)}
         heard = {w: beat for w in latest.values() if (beat := read_heartbeat(w.folder))}
         beats = list(heard.values())
         if not beats:
-            return SessionInfo(**identity)
+            return SessionInfo(**self._identity)
         statuses = {beat.status for beat in beats}
         steps = [beat.step for beat in beats]
         steps += [_dying_step(w, beat.time) for w, beat in heard.items() if beat.status == "killed"]
         return SessionInfo(
-            **identity,
+            **self._identity,
             status=next((status for status in _STATUS_ORDER if status in statuses), "unknown"),
             updated=max(beat.time for beat in beats),
             step=max((step for step in steps if step is not None), default=None),

@@ -9,18 +9,23 @@ import pytest
 
 import dash_ext
 from dash_ext.analysis.board import Board
-from dash_ext.analysis.session_table import SessionTable
+from dash_ext.analysis.session_table import table_part
 from dash_ext.store import annotations, catalog, digest
+from dash_ext.store.session_index import SessionIndex
 from tests.support.killed import killed_session
 from tests.support.sweeps import BIG, record
 
 LOSS = ["last:loss", "min:loss", "max:loss"]
 
 
-def cells(root, columns, table=None):
-    table = table or SessionTable()
-    while (part := table.part(catalog.list_sessions(root), columns))["pending"]:
-        pass
+def cells(root, columns, index=None):
+    """The oldest session first. The index must also agree with the files on all else."""
+    index = index or SessionIndex()
+    entries = index.entries([root], digests=True)
+    while (part := table_part(entries[::-1], columns))["pending"]:
+        entries = index.entries([root], digests=True)
+    listed = [(info.name, info.status, info.tags) for _, info in catalog.list_sessions(root)]
+    assert [(info.name, info.status, info.tags) for _, info, _ in entries[::-1]] == listed
     return part["values"]
 
 
@@ -32,6 +37,7 @@ def test_annotations_show_everywhere_and_travel_with_exports(tmp_path):
     annotations.change(path, {"note": "why", "hidden": True})
 
     assert board.shows(path)
+    assert cells(tmp_path, ["last:loss"]) == [["1.0"]]
     assert board.changes(["summary"], have)["summary"]["name"] == "../new"
     assert catalog.find_session("../new", tmp_path) == path
     [row] = dash_ext.sessions(tmp_path).select(["name", "tags", "note", "hidden"]).to_pylist()
@@ -77,7 +83,7 @@ def test_cells_are_exact_and_come_from_the_digest_left_at_close(tmp_path, monkey
 
 
 def test_a_resume_takes_the_abandoned_tail_out_even_while_it_runs(tmp_path):
-    table = SessionTable()
+    table = SessionIndex()
     path = record(tmp_path, "a", {"loss": [5, 4, -100, 100]})
     assert cells(tmp_path, LOSS, table) == [["100.0", "-100.0", "100.0"]]
     with dash_ext.start(resume=path, step=2) as session:
@@ -101,6 +107,7 @@ def test_damaged_killed_and_unwritable_sessions_are_listed(tmp_path):
     next(paths[2].glob("workers/*/metrics-*")).write_bytes(b"rubbish")
     killed = killed_session(tmp_path, steps=[0, 1])
     assert cells(tmp_path, ["last:x"]) == [["2.0"], ["2.0"], [None], ["1.0"]]
+    assert digest.load(killed, digest.sources(killed)).info is None
     for path in (paths[0], killed):
         copy = shutil.copytree(path, tmp_path / "copies" / path.name)
         assert "x" in digest.load(copy, digest.sources(copy)).metrics
@@ -109,6 +116,6 @@ def test_damaged_killed_and_unwritable_sessions_are_listed(tmp_path):
 def test_default_columns_are_the_settings_that_vary_and_the_loss(tmp_path):
     for rate in (1, 2):
         record(tmp_path, "a", {"accuracy": [1], "loss": [1]}, {"same": 0, "lr": rate})
-    part = SessionTable().part(catalog.list_sessions(tmp_path), None)
+    part = table_part(SessionIndex().entries([tmp_path], digests=True), None)
     assert part["columns"] == ["config:lr", "last:loss", "last:accuracy"]
     assert part["config"] == ["same", "lr"]

@@ -1,6 +1,7 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 
+import { ChartLink, Cursor } from '../../charts/cursor';
 import { plural } from '../../format';
 import type { Comparison, Stroke } from '../../sources/comparison-parts';
 import { Choice, contains, Empty, Loading, Search } from '../pieces';
@@ -109,6 +110,7 @@ export function Compare(): JSX.Element {
   const { comparison } = useParts('comparison');
   const { error } = useSource();
   const [differences, setDifferences] = useState(false);
+  const [link] = useState(() => ({ cursor: new Cursor() }));
   return (
     <>
       {[error, ...(comparison?.warnings ?? [])].filter(Boolean).map((notice) => (
@@ -133,7 +135,9 @@ export function Compare(): JSX.Element {
           </div>
           {/* Hidden rather than removed, so that its zoom and grouping stay. */}
           <div class="dx-stack" hidden={differences}>
-            <Curves comparison={comparison} />
+            <ChartLink.Provider value={link}>
+              <Curves comparison={comparison} />
+            </ChartLink.Provider>
           </div>
           {differences && <Differences comparison={comparison} />}
         </>
