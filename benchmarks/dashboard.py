@@ -27,7 +27,9 @@ PAINTED = """async ([title, points, path, tab]) => {
   const until = (selector) => new Promise((resolve) => {
     const look = () => panel()?.querySelector(selector) && (observer.disconnect(), resolve());
     const observer = new MutationObserver(look);
-    observer.observe(document.body, { subtree: true, childList: true, attributes: true });
+    observer.observe(document.body, {
+      subtree: true, childList: true, attributeFilter: ['data-points'],
+    });
     look();
   });
   const drawn = `figure[aria-label="${title}"][data-points="${points}"] canvas`;

@@ -123,7 +123,12 @@ class Curves:
     def _extend(self, number: int, steps: Array, times: Array, values: Array) -> None:
         key, envelope, _ = self._curves[number]
         shown = self._window(key, steps, times) if self._window else None
+        envelope.buckets = self._buckets()
         envelope.extend(steps, times, values, shown)
+
+    def _buckets(self) -> int:
+        share = max(_FEWEST_BUCKETS, _ALL_BUCKETS // max(1, len(self._curves)))
+        return min(BUCKETS, 1 << (share.bit_length() - 1))
 
     def newest(self, *key: str) -> float | None:
         """The last value of the first worker's curve that has these strings, if it is known."""
@@ -140,8 +145,7 @@ class Curves:
 
     def part(self) -> Part:
         self._settle()
-        share = max(_FEWEST_BUCKETS, _ALL_BUCKETS // max(1, len(self._curves)))
-        buckets = min(BUCKETS, 1 << (share.bit_length() - 1))
+        buckets = self._buckets()
         return {
             "series": [labels | self._describe(key, e, buckets) for key, e, labels in self._curves]
         }

@@ -19,9 +19,12 @@ class Envelope:
     """
 
     def __init__(self, *, smoothed: bool = False) -> None:
+        # May be lowered at any time, to another power of two.
+        self.buckets = BUCKETS
         self.count = 0
         self.nonfinite = 0
         self._sum = 0.0
+        self._thinned_to = BUCKETS
         self._smoother = Smoother() if smoothed else None
         # A row each for arrival number, step, time and value, and one for each moving average.
         self._points = np.empty((4 + smoothed * len(WEIGHTS), 0))
@@ -35,12 +38,16 @@ class Envelope:
         self.nonfinite += broken
         with np.errstate(over="ignore", invalid="ignore"):
             self._sum += float((own[finite] if broken else own).sum())
-        keep = _run_extremes(first, own, finite if broken else None, _width(self.count, BUCKETS))
+        width = _width(self.count, self.buckets)
+        keep = _run_extremes(first, own, finite if broken else None, width)
         at = keep if shown is None else shown[keep]
         rows = [first + keep, steps[at], times[at], values[at]]
         if self._smoother:
             rows.extend(self._smoother.extend(values, all_finite, at))
-        self._points = self._thinned(np.concatenate([self._points, rows], axis=1), BUCKETS)
+        self._points = np.concatenate([self._points, rows], axis=1)
+        if first or broken:
+            self._points = self._thinned(self._points, self.buckets)
+        self._thinned_to = self.buckets
 
     @property
     def mean(self) -> float | None:
@@ -50,7 +57,7 @@ class Envelope:
 
     def points(self, buckets: int = BUCKETS) -> dict[str, Any]:
         """`smooth` has, for each of WEIGHTS, the average of the full curve at these points."""
-        kept = self._points if buckets == BUCKETS else self._thinned(self._points, buckets)
+        kept = self._points if buckets >= self._thinned_to else self._thinned(self._points, buckets)
         points = {"step": kept[1], "time": kept[2], "value": kept[3]}
         return points | {"smooth": list(kept[4:])} if self._smoother else points
 

@@ -20,6 +20,14 @@ _LEFT = _WEIGHTS ** np.arange(1, _BLOCK + 1)[:, None]
 _BIASED = 40_000
 _DEBIAS = 1 - _WEIGHTS ** np.arange(_BIASED + 1)[:, None]
 
+# BLAS gives a larger product to several threads, which then spin on cores that training needs.
+_MOST_MULTIPLICATIONS = 1 << 17
+
+
+def _product(rows: Array, matrix: Array) -> Array:
+    each = _MOST_MULTIPLICATIONS // matrix.size
+    return np.concatenate([rows[at : at + each] @ matrix for at in range(0, len(rows), each)])
+
 
 class Smoother:
     """NaN and Inf are passed over: they have no average, and do not enter the later ones."""
@@ -48,7 +56,7 @@ class Smoother:
         if short := -len(values) % _BLOCK:
             values = np.concatenate([values, np.zeros(short)])
         blocks = values.reshape(-1, _BLOCK)
-        before = np.concatenate([self._sums[:, None], (blocks[:-1] @ _SHARES[-1]).T], axis=1)
+        before = np.concatenate([self._sums[:, None], _product(blocks, _SHARES[-1])[:-1].T], axis=1)
         before = np.ascontiguousarray(before)
         reach, left = 1, _LEFT[-1][:, None]
         while reach < len(blocks):
@@ -56,7 +64,7 @@ class Smoother:
             reach, left = reach * 2, left * left
         block, offset = np.divmod(places, _BLOCK)
         if len(places) > len(blocks):
-            own = (blocks @ _ALL_SHARES).reshape(-1, len(WEIGHTS))[places]
+            own = _product(blocks, _ALL_SHARES).reshape(-1, len(WEIGHTS))[places]
         else:
             own = (blocks[block][:, None] @ _SHARES[offset])[:, 0]
         sums: Array = own + _LEFT[offset] * before.T[block]

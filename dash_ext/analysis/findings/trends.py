@@ -61,7 +61,7 @@ class Trend:
         if not finite.all():
             counts, lows = np.add.reduceat(finite, starts), np.where(finite, values, np.inf)
             steps, values = np.where(finite, steps, 0), np.where(finite, values, 0)
-        sums = [np.add.reduceat(one, starts, dtype=float) for one in (steps, values, values**2)]
+        sums = [np.add.reduceat(one, starts) for one in (steps.astype(float), values, values**2)]
         self._sums[:, place:] += [counts, *sums]
         self._lows[place:] = np.minimum(self._lows[place:], np.minimum.reduceat(lows, starts))
 

@@ -21,8 +21,8 @@ export function widened([from, to]: Range, kind: AxisKind): Range {
 }
 
 // Halved, because the whole width of a double does not fit in one.
-export const shareOf = (x: number, [from, to]: Range): number =>
-  (x / 2 - from / 2) / (to / 2 - from / 2);
+export const shareOf = (x: number, range: Range): number =>
+  (x / 2 - range[0] / 2) / (range[1] / 2 - range[0] / 2);
 
 export const valueAt = (share: number, [from, to]: Range): number =>
   from + (to / 2 - from / 2) * share * 2;

@@ -75,7 +75,9 @@ export function fit(line: Line, from: number, to: number, columns: number): Line
     (i: number) => Math.floor(((x[i] - from) / (to - from)) * columns),
   ];
   for (let i = first + 1; i < last;) {
-    let [low, high, gap] = [-1, -1, -1];
+    let low = -1;
+    let high = -1;
+    let gap = -1;
     const own = column(i);
     do {
       if (!Number.isFinite(y[i])) gap = gap < 0 ? i : gap;
@@ -114,6 +116,21 @@ export function align(lines: Line[], place: (y: number) => number | null): [numb
       columns[n].push(y === undefined ? y : place(y));
     });
   }
+}
+
+/** The lowest, the lowest positive and the highest of the finite values at these positions. */
+export function extent(values: ArrayLike<number>, from: number, to: number): number[] {
+  let low = Infinity;
+  let positive = Infinity;
+  let high = -Infinity;
+  for (let i = Math.max(0, from); i < Math.min(values.length, to); i++) {
+    const value = values[i];
+    if (!Number.isFinite(value)) continue;
+    if (value < low) low = value;
+    if (value < positive && value > 0) positive = value;
+    if (value > high) high = value;
+  }
+  return [low, positive, high].filter(Number.isFinite);
 }
 
 /** How many of the sorted values are below `x`, or equal to it too. */

@@ -1,8 +1,9 @@
 import uPlot from 'uplot';
 
 import { type AxisKind, horizontalTicks, type Range, shareOf, valueAt, widened } from './across';
-import { onThemeChange } from './colours';
-import { align, type Area, type Column, fit, type Line, upTo } from './lines';
+import { ALERT, onThemeChange } from './colours';
+import { drawJagged, isJagged } from './jagged';
+import { align, type Area, extent, fit, type Line, upTo } from './lines';
 import { drawMarks, markNonFinite, type Pen, type PlacedMark, shadeAreas } from './overlays';
 import { type Scale, type ScaleOptions, verticalScale, withoutOutliers } from './scales';
 
@@ -31,8 +32,8 @@ const GRID = { stroke: 'rgba(128, 128, 128, 0.16)', width: 1 };
 const PIXELS_PER_TICK = 28;
 const AXIS_PIXELS = 56;
 const DRAG_PIXELS = 4;
-// A jagged line has this many points, and climbs and falls this many times the chart's height.
-const [JAGGED_POINTS, JAGGED_HEIGHTS] = [150, 10];
+// A stroked line keeps the lowest and highest point of every so many pixels.
+const PIXELS_PER_BEND = 3;
 
 export const fullRange = (lines: Line[], kind: AxisKind): Range =>
   widened(
@@ -47,10 +48,16 @@ export class Plot {
   private scene?: Scene;
   private scale: Scale = verticalScale([], 1, {});
   private ticks: Scale['ticks'] = [];
+  private jagged: Line[] = [];
+  // Kept, because asking for it in the middle of an update would lay the page out again.
+  private ink?: string;
   private drawnSize = { width: 0, height: 0 };
   private size: { width: number; height: number };
   private readonly resizer = new ResizeObserver(() => this.resize());
-  private readonly stopTheme = onThemeChange(() => this.chart?.redraw(false, true));
+  private readonly stopTheme = onThemeChange(() => {
+    this.ink = undefined;
+    this.chart?.redraw(false, true);
+  });
   private readonly cursor = Object.assign(document.createElement('span'), {
     className: 'dx-cursor',
     hidden: true,
@@ -69,35 +76,39 @@ export class Plot {
     this.scene = scene;
     const { lines, axes, range } = scene;
     const { width, height } = this.size;
-    const inside = ({ x }: Pick<Line, 'x'>, y: ArrayLike<number>) =>
-      Array.prototype.slice.call(y, upTo(x, range[0], false), upTo(x, range[1])) as number[];
-    const fitted = (line: Line) => fit(line, ...range, width - AXIS_PIXELS);
-    const raw = lines.map((line) => fitted({ ...line, faint: line.faint || !!line.smooth }));
-    const smooth = lines.flatMap((line) =>
-      line.smooth ? fitted({ ...line, y: line.smooth }) : [],
-    );
-    const strokes = [...raw, ...smooth];
-
-    const extremes = raw.map((line) => inside(line, line.y));
-    const values = axes.robust
-      ? lines.map((line) => withoutOutliers(inside(line, line.y), axes.log))
-      : extremes;
+    const pixels = width - AXIS_PIXELS;
+    const inside = ({ x, y }: Line) => [y, upTo(x, range[0], false), upTo(x, range[1])] as const;
+    const extremes = lines.map((line) => extent(...inside(line)));
+    const bulk = ([y, from, to]: ReturnType<typeof inside>) =>
+      withoutOutliers(Array.prototype.slice.call(y, from, to) as number[], axes.log);
+    const values = axes.robust ? lines.map(inside).map(bulk) : extremes;
     const shaded = this.areas().flatMap(({ x, low, high }) =>
       [low, high].map((side) =>
         Array.from(side).filter((_, i) => !x || (x[i] >= range[0] && x[i] <= range[1])),
       ),
     );
     // Between two points of a sparse line there is still the line.
+    const around = () => lines.map(inside).map(([y, from, to]) => extent(y, from - 1, to + 1));
     const all = ([] as number[]).concat(
-      ...(values.some((one) => one.length) ? values : raw.map(({ y }) => y as number[])),
+      ...(values.some((one) => one.length) ? values : around()),
       ...shaded,
     );
     const scale = (this.scale = verticalScale(all, Math.floor(height / PIXELS_PER_TICK), axes));
-    this.ticks = horizontalTicks(range, axes.x, width - AXIS_PIXELS);
+    this.ticks = horizontalTicks(range, axes.x, pixels);
+    const every = [
+      ...lines.map((line) => ({ ...line, faint: line.faint || !!line.smooth })),
+      ...lines.flatMap((line) => (line.smooth ? { ...line, y: line.smooth } : [])),
+    ];
+    this.jagged = every.filter((line) => !axes.unit && isJagged(line, range, pixels, scale.place));
+    const strokes = every
+      .filter((line) => !this.jagged.includes(line))
+      .map((line) => fit(line, ...range, pixels / PIXELS_PER_BEND));
+    // uPlot draws no axes without a line.
+    if (!strokes.length) strokes.push({ label: '', colour: ALERT, x: range, y: [NaN, NaN] });
     const [xs, ...heights] = align(strokes, scale.place);
     const data: uPlot.AlignedData = [xs.map((x) => shareOf(x, range)), ...heights];
 
-    const styles = strokes.map((line, n) => styleOf(line, axes, heights[n]));
+    const styles = strokes.map((line) => styleOf(line, axes));
     const layout = JSON.stringify([axes.unit, styles]);
     if (this.chart && layout === this.layout) {
       if (this.drawnSize !== this.size) this.chart.setSize(this.size);
@@ -173,8 +184,9 @@ export class Plot {
   private options(styles: uPlot.Series[]): uPlot.Options {
     const style = getComputedStyle(this.element);
     const family = style.fontFamily;
+    const ink = () => (this.ink ??= style.color);
     const axis = (ticks: () => Scale['ticks']) => ({
-      stroke: () => style.color,
+      stroke: ink,
       font: `11px ${family}`,
       ticks: { show: false },
       splits: () => ticks().map(({ at }) => at),
@@ -185,8 +197,9 @@ export class Plot {
     const drawing = (draw: (pen: Pen, scene: Scene) => void) => (chart: uPlot) => {
       const { scene, scale } = this;
       if (!scene) return;
-      const x = (value: number) => chart.valToPos(shareOf(value, scene.range), 'x', true);
-      draw({ chart, x, y: (value) => chart.valToPos(scale.place(value) ?? NaN, 'y', true) }, scene);
+      const { left, top, width, height } = chart.bbox;
+      const x = (value: number) => left + width * shareOf(value, scene.range);
+      draw({ chart, x, y: (value) => top + height * (1 - (scale.place(value) ?? NaN)) }, scene);
     };
     // Half of the last label may stand beyond the axis.
     const overhang = () => Math.max(16, 3.2 * longest(this.ticks.filter(({ at }) => at > 0.9)));
@@ -214,7 +227,8 @@ export class Plot {
       hooks: {
         drawAxes: [
           drawing((pen) => shadeAreas(pen, this.areas())),
-          drawing((pen, { marks }) => marks.length && drawMarks(pen, marks, family, style.color)),
+          drawing((pen, { marks }) => marks.length && drawMarks(pen, marks, family, ink())),
+          drawing((pen) => this.jagged.forEach((line) => drawJagged(pen, line, inkOf(line)))),
         ],
         draw: [drawing((pen, { axes, lines }) => !axes.unit && markNonFinite(pen, lines))],
         setSelect: [(chart) => this.zoomToSelection(chart)],
@@ -230,22 +244,15 @@ export class Plot {
   }
 }
 
-function styleOf(line: Line, axes: Axes, heights: Column): uPlot.Series {
-  const colour = line.faint ? `${line.colour}44` : line.colour;
-  let [travel, before] = [0, NaN];
-  for (const height of heights) {
-    if (typeof height !== 'number') continue;
-    travel += Math.min(1, Math.abs(height - before) || 0);
-    before = height;
-  }
-  // A browser strokes a hairline many times faster, and a jagged line has no room for more.
-  const dense = line.x.length > JAGGED_POINTS && travel > JAGGED_HEIGHTS;
+const inkOf = ({ colour, faint }: Line) => (faint ? `${colour}44` : colour);
+
+function styleOf(line: Line, axes: Axes): uPlot.Series {
   return {
-    stroke: colour,
+    stroke: inkOf(line),
     fill: axes.unit === 'bytes' ? `${line.colour}1c` : undefined,
-    width: dense ? 1 / devicePixelRatio : 1.5,
-    dash: line.dashed && !dense ? [4, 3] : undefined,
-    points: { size: 4, width: 1, space: 14, fill: colour, filter: pointsToMark },
+    width: 1.5,
+    dash: line.dashed ? [4, 3] : undefined,
+    points: { size: 4, width: 1, space: 14, fill: inkOf(line), filter: pointsToMark },
   };
 }
 
