@@ -1,6 +1,7 @@
 """The table of sessions and comparisons, in the dark theme and under a base URL."""
 
 import re
+import shutil
 
 import pytest
 from playwright.sync_api import expect
@@ -9,13 +10,17 @@ import dash_ext
 from dash_ext.store import annotations
 from tests.support.lab import chart, notebook_of
 from tests.support.sweeps import BIG, record, sweep
+from tests.support.synthetic import Synthetic
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
 @pytest.fixture(autouse=True)
-def _dark(page):
-    page.emulate_media(color_scheme="dark")
+def _dark_and_tidy(lab):
+    lab.page.emulate_media(color_scheme="dark")
+    yield
+    # The server is shared, and other tests look for their own sessions in its list.
+    shutil.rmtree(lab.folder / "dash_sessions")
 
 
 class Table:
@@ -164,18 +169,25 @@ def test_a_selection_is_compared_and_a_hidden_view_asks_for_nothing(lab):
     expect(table.box("Select all")).to_be_checked()
     assert scroller.evaluate("element => element.scrollTop") == 40
 
+    # A long table draws its further rows as they are scrolled to.
+    tagged(lab, *(Synthetic(lab.folder / "dash_sessions").close() for _ in range(40)))
+    expect(table.names).to_have_count(40)
+    scroller.evaluate("element => element.scrollTop = element.scrollHeight")
+    expect(table.names).to_have_count(46)
+
     # A view that is hidden makes no request, however much time passes.
     lab.page.clock.install()
     for view, route in (("All sessions", "sessions"), ("Comparison", "compare")):
         lab.page.get_by_role("tab", name="Training dashboard").click()
         table.press(view)
         lab.page.wait_for_event("response", lambda r, route=route: f"/api/{route}?" in r.url)
-        lab.page.get_by_role("tab", name="Launcher").click()
+        lab.command("launcher:create")
         expect(panel.locator(".dx-panel")).to_be_hidden()
-        lab.page.clock.run_for(5000)
+        lab.page.clock.run_for(500)
         asked = []
         lab.page.on("request", lambda request, asked=asked: asked.append(request.url))
-        lab.page.clock.run_for(30_000)
+        lab.page.clock.fast_forward(60_000)
+        lab.page.clock.run_for(500)
         lab.page.evaluate("fetch('api/status').then(() => null)")
         assert [url for url in asked if "dash_ext/api" in url] == []
 

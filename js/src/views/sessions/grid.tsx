@@ -30,7 +30,7 @@ function said(column: string, text: string): [ComponentChildren, string] {
     case 'status':
       return [<Status status={text} />, text];
     case 'started':
-      return [formatDate(value), new Date(value / 1000).toLocaleString()];
+      return [formatDate(value), new Date(value / 1000).toString()];
     case 'duration':
       return [formatDuration(Math.max(0, value)), `${value.toFixed(1)} s`];
     case 'step':

@@ -1,6 +1,7 @@
 import type { JSX } from 'preact';
-import { useMemo, useState } from 'preact/hooks';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 
+import { useVisible } from '../../charts/visibility';
 import { formatInteger, plural } from '../../format';
 import type { ListedSession } from '../../sources/parts';
 import { Empty, Search } from '../pieces';
@@ -17,8 +18,9 @@ import {
   toRows,
 } from './rows';
 
-// More rows than this come at the press of a button.
-const PAGE = 100;
+// A screenful is drawn first, and more as the end of it comes into view.
+const FIRST_ROWS = 40;
+const MORE_ROWS = 100;
 
 interface Props {
   sessions: ListedSession[];
@@ -36,13 +38,26 @@ interface Props {
 
 type Open = { dialog: typeof Edit; rows: Row[] } | 'columns';
 
+function More({ onReached }: { onReached: () => void }): JSX.Element {
+  const element = useRef<HTMLParagraphElement>(null);
+  const visible = useVisible(element);
+  useEffect(() => {
+    if (visible) onReached();
+  }, [visible, onReached]);
+  return (
+    <p class="dx-muted" ref={element}>
+      More sessions…
+    </p>
+  );
+}
+
 export function SessionTable(props: Props): JSX.Element {
   const { sessions, table, onColumns, selected, onSelect, onOpen, actions } = props;
   const columns = props.columns ?? table.columns;
   const [filter, setFilter] = useState('');
   const [sort, setSort] = useState({ column: 'started', descending: true });
   const [withHidden, setWithHidden] = useState(false);
-  const [limit, setLimit] = useState(PAGE);
+  const [limit, setLimit] = useState(FIRST_ROWS);
   const [open, setOpen] = useState<Open>();
   const [error, setError] = useState<string>();
 
@@ -145,11 +160,7 @@ export function SessionTable(props: Props): JSX.Element {
             {unknown.length > 0 && ` To filter by “${unknown[0]}”, add it under Columns.`}
           </Empty>
         )}
-        {found.length > limit && (
-          <button class="dx-link" onClick={() => setLimit(limit + 2 * PAGE)}>
-            Show more of {plural(found.length, 'session')}
-          </button>
-        )}
+        {found.length > limit && <More key={limit} onReached={() => setLimit(limit + MORE_ROWS)} />}
       </div>
       {open === 'columns' ? (
         <Columns {...{ table, columns }} onChange={(c) => onColumns(c, true)} onClose={close} />
