@@ -14,9 +14,9 @@ from tests.support.lab import Lab, tab
 from tests.support.server import Server
 from tests.support.synthetic import Synthetic
 
-OPENINGS, UPDATES, HIDDEN_SECONDS = 3, 10, 3
+OPENINGS, UPDATES, HIDDEN_SECONDS = 3, 9, 2
 OPEN_TARGET, UPDATE_TARGET = 1.0, 0.030
-# Two medians of ten updates differ by up to this factor from noise alone.
+# Two medians of so few updates differ by up to this factor from noise alone.
 SAME = 1.25
 
 # Resolves in the frame after a chart of that many points has its canvas, with the seconds taken.

@@ -16,7 +16,10 @@ export const formatBytes = (size: number): string =>
 
 export const formatCount = (count: number): string => scaled(count, 1000, ['', 'K', 'M', 'B', 'T']);
 
-export const formatInteger = (value: number): string => Math.round(value).toLocaleString('en-US');
+// `toLocaleString` makes one of these at each call, and a chart's update makes dozens of calls.
+const INTEGERS = new Intl.NumberFormat('en-US');
+
+export const formatInteger = (value: number): string => INTEGERS.format(Math.round(value));
 
 export function formatDuration(seconds: number): string {
   if (seconds < 59.5) return `${seconds.toFixed(0)} s`;
