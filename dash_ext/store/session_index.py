@@ -45,7 +45,7 @@ class SessionIndex:
     def _entry(self, path: Path, make: bool) -> Entry | None:
         current, known = digest.sources(path), self._known.get(path)
         found = known[1] if known and known[0] == current else digest.load(path, current)
-        info = found and found.info
+        info = found.info if found else None
         # A folder with another's name may be a copy that has been given a new identity.
         if info is None or info.session_id != path.name:
             info = catalog.session_info(path)
