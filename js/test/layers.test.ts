@@ -56,13 +56,13 @@ test('a cell says whether it is an estimate, non-finite or unknown', () => {
 
 test('a histogram has its own range and bins, and a pass without one is left out', () => {
   expect(ridgesOf(track, 1)).toEqual([
-    { label: '0', low: -1, high: 2, bars: Uint8Array.of(9, 255) },
+    { label: '0', step: 0, low: -1, high: 2, bars: Uint8Array.of(9, 255) },
   ]);
 });
 
 test('a step is split into its parts and the rest, on one chart', () => {
   const timed = (part: string, mean: number) =>
-    ({ name: `auto/step_time${part}`, chart: 'auto/step_time', worker: '0', mean }) as Metric;
+    ({ name: `auto/step_time${part}`, pair: 'auto/step_time', worker: '0', mean }) as Metric;
   const series = [timed('', 8), timed('/backward', 4), timed('/forward', 1)];
   expect(byChart(series)).toEqual([['auto/step_time', series]]);
   expect(stepSplit(series)?.parts).toEqual([

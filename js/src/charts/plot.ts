@@ -251,6 +251,7 @@ function styleOf(line: Line, axes: Axes): uPlot.Series {
     stroke: inkOf(line),
     fill: axes.unit === 'bytes' ? `${line.colour}1c` : undefined,
     width: 1.5,
+    pxAlign: 0,
     dash: line.dashed ? [4, 3] : undefined,
     points: { size: 4, width: 1, space: 14, fill: inkOf(line), filter: pointsToMark },
   };

@@ -9,7 +9,7 @@ import { formatBytes, formatNumber, formatSeconds, formatTicks } from '../format
 
 export interface Scale {
   /** A value's height, or null for one that cannot be drawn. */
-  place(value: number): number | null;
+  place: (value: number) => number | null;
   ticks: { at: number; label: string }[];
 }
 
