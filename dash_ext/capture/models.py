@@ -38,6 +38,11 @@ def _reference(value: object) -> Reference:
         return lambda: None
 
 
+def _on_the_host(structure: Structure) -> bool:
+    """Otherwise a preview would make the loop wait for its device."""
+    return all(tensor.device == "cpu" for _, tensor in structure.parameters)
+
+
 @dataclass
 class _Watched:
     name: str
@@ -110,7 +115,7 @@ class WatchedModels:
         self._report(watched, call.structure, state)
         if not hurried:
             self._preview(watched, call.structure)
-        elif watched.previewed_at is None or not watched.lasting:
+        elif not watched.lasting or (watched.previewed_at is None and _on_the_host(call.structure)):
             self._preview(watched, call.structure, _HURRIED_SECONDS)
             # The rest follow when the cell or the session ends.
             watched.previewed_at = None
