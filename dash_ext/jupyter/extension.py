@@ -5,7 +5,7 @@ import contextlib
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dash_ext import api
 from dash_ext.capture.faults import Faults
@@ -13,13 +13,23 @@ from dash_ext.capture.models import Cell
 from dash_ext.capture.recorder import Recorder
 from dash_ext.jupyter import client, last_crash, rendezvous
 from dash_ext.jupyter.magic import DashMagic
-from dash_ext.jupyter.outputs import Outputs
 from dash_ext.jupyter.tensor_outputs import TensorOutputs
 from dash_ext.probes.software import process_id
 from dash_ext.store import liveness
 
-# They outlive `%reload_ext`, as the cells that show them do.
-_outputs = Outputs()
+if TYPE_CHECKING:
+    from dash_ext.jupyter.outputs import Outputs
+
+# Made at the first `%dash`. They outlive `%reload_ext`, as the cells that show them do.
+_outputs: "Outputs | None" = None
+
+
+def _make_outputs() -> "Outputs":
+    from dash_ext.jupyter.outputs import Outputs
+
+    global _outputs
+    _outputs = _outputs or Outputs()
+    return _outputs
 
 
 class _Extension:
@@ -47,7 +57,7 @@ class _Extension:
         self._session_changed()
         for event, hook in self._hooks.items():
             self._shell.events.register(event, hook)
-        self._shell.register_magics(DashMagic(self._shell, _outputs))
+        self._shell.register_magics(DashMagic(self._shell, _make_outputs))
         self._tensor_outputs.install()
         atexit.register(self._remove_pointer)
         self._shell.observe(self._told_to_end, "exit_now")
@@ -113,8 +123,9 @@ class _Extension:
         rendezvous.write_pointer(file, self._pointed)
 
     def _refresh_outputs(self) -> None:
-        with self._faults.guard("refreshing outputs"):
-            _outputs.refresh()
+        if _outputs is not None:
+            with self._faults.guard("refreshing outputs"):
+                _outputs.refresh()
 
     def _cell_began(self, info: Any) -> None:
         api.pause()
@@ -134,7 +145,7 @@ class _Extension:
             # An interrupt can reach the kernel before there is a result.
             error = result and (result.error_before_exec or result.error_in_exec)
             recorder.end_cell(*cell, error)
-            if error:
+            if error and _outputs is not None:
                 # It may be a finding, in a cell that recorded nothing else.
                 _outputs.outdate()
         self._refresh_outputs()

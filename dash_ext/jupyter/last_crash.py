@@ -2,9 +2,6 @@
 
 from pathlib import Path
 
-from dash_ext.analysis.board import Board
-from dash_ext.analysis.findings import killed
-from dash_ext.analysis.terminal import printable
 from dash_ext.store import layout
 from dash_ext.store.notes import read_note
 from dash_ext.store.session_folder import SessionFolder, is_session
@@ -29,6 +26,10 @@ def mention(current: Path, origin: str | None, pointed: Path | None) -> str | No
     except OSError:
         # It has been said, or could not be kept from being said at every load.
         return None
+    from dash_ext.analysis.board import Board
+    from dash_ext.analysis.findings import killed
+    from dash_ext.analysis.terminal import printable
+
     verdict = next((one.verdict for one in Board(folder).findings() if one.rule == killed.RULE), "")
     reference = path.name if path.parent == current.parent else f'"{path}"'
     return printable(f"Last time: {verdict}. %dash open {reference} shows more.")

@@ -1,4 +1,4 @@
-"""`%dash` and its commands."""
+"""`%dash` and its commands. They import the reading side, so that `%load_ext` need not."""
 
 import argparse
 import difflib
@@ -6,24 +6,22 @@ import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class, needs_local_scope, no_var_expand
 from IPython.display import display
 
 from dash_ext import api
-from dash_ext.analysis.model_summary import summary
-from dash_ext.analysis.recording import EXPORT_FORMATS
-from dash_ext.analysis.tensor_preview import preview
-from dash_ext.analysis.terminal import sessions_text
 from dash_ext.capture.memory.listing import holders_text
 from dash_ext.jupyter import client
-from dash_ext.jupyter.outputs import Outputs
 from dash_ext.probes.listing import devices_text
 from dash_ext.records.device import Device
 from dash_ext.records.units import format_bytes
 from dash_ext.store import catalog, layout
+
+if TYPE_CHECKING:
+    from dash_ext.jupyter.outputs import Outputs
 
 USAGE = """\
 %dash                   the live dashboard, in this cell's output
@@ -60,7 +58,7 @@ class _Arguments(argparse.ArgumentParser):
 
 @magics_class
 class DashMagic(Magics):
-    def __init__(self, shell: Any, outputs: Outputs) -> None:
+    def __init__(self, shell: Any, outputs: Callable[[], "Outputs"]) -> None:
         super().__init__(shell)
         self._shell = shell
         self._outputs = outputs
@@ -70,6 +68,9 @@ class DashMagic(Magics):
     @needs_local_scope
     def dash(self, line: str, local_ns: dict[str, Any] | None = None) -> None:
         """Show the training dashboard. `%dash help` lists the commands."""
+        from dash_ext.analysis.model_summary import summary
+        from dash_ext.analysis.tensor_preview import preview
+
         command, rest = [*line.split(maxsplit=1), "", ""][:2]
         expressions: dict[str, Callable[[Any], object]] = {"model": summary, "tensor": preview}
         commands: dict[str, Callable[[_Arguments, str], None]] = {
@@ -86,7 +87,7 @@ class DashMagic(Magics):
         }
         try:
             if not command or command.startswith("#"):
-                self._outputs.show()
+                self._outputs().show()
             elif command in ("help", "-h", "--help"):
                 print(USAGE)
             elif command in expressions:
@@ -117,9 +118,11 @@ class DashMagic(Magics):
             comm.create_comm(target_name=_PANEL_TARGET).close()
         else:
             print("The panel needs JupyterLab or Notebook 7, and a session that its server serves.")
-            self._outputs.show()
+            self._outputs().show()
 
     def _export(self, arguments: _Arguments, text: str) -> None:
+        from dash_ext.analysis.recording import EXPORT_FORMATS
+
         arguments.add_argument("path", nargs="?")
         arguments.add_argument("--format", choices=EXPORT_FORMATS)
         arguments.add_argument("--overwrite", action="store_true")
@@ -137,7 +140,7 @@ class DashMagic(Magics):
 
     def _findings(self, arguments: _Arguments, text: str) -> None:
         arguments.read(text)
-        self._outputs.show_findings()
+        self._outputs().show_findings()
 
     def _memory(self, arguments: _Arguments, text: str) -> None:
         arguments.read(text)
@@ -160,6 +163,8 @@ class DashMagic(Magics):
             print(f"Closed the session {session.name}.")
 
     def _list(self, arguments: _Arguments, text: str) -> None:
+        from dash_ext.analysis.terminal import sessions_text
+
         arguments.read(text)
         if (session := api.latest()) is not None:
             session.flush()
@@ -168,7 +173,7 @@ class DashMagic(Magics):
 
     def _open(self, arguments: _Arguments, text: str) -> None:
         arguments.add_argument("path")
-        self._outputs.show(catalog.find_session(arguments.read(text).path, self._root()))
+        self._outputs().show(catalog.find_session(arguments.read(text).path, self._root()))
 
     def _compare(self, arguments: _Arguments, text: str) -> None:
         arguments.add_argument("sessions", nargs="+", metavar="SESSION")
@@ -177,7 +182,7 @@ class DashMagic(Magics):
         for name, path in zip(names, paths, strict=True):
             if not path.exists():
                 raise ValueError(f"{name!r} is no path, nor the name or id of a session in {root}")
-        self._outputs.show_comparison(paths)
+        self._outputs().show_comparison(paths)
 
     @staticmethod
     def _root() -> Path:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from dash_ext import frameworks
-from dash_ext.analysis.tensor_preview import preview
 from dash_ext.capture import settings
 
 # By name, so that no framework has to be imported. Subclasses are included.
@@ -21,6 +20,8 @@ def _bundle(value: object) -> Any:
         # Being registered for a type hides the method that a subclass of it may have.
         own = getattr(value, "_repr_mimebundle_", None)
         return own(include=None, exclude=None) if own else None
+    from dash_ext.analysis.tensor_preview import preview
+
     shown = preview(value)
     return shown._repr_mimebundle_() | {"text/plain": repr(shown), "text/html": shown._repr_html_()}
 
