@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
+# Tests start many processes, each of which would compile torch from its source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # An editable install builds the front end and copies it, so it is repeated when that changes.
 INSTALLED_FROM := pyproject.toml js/package.json js/package-lock.json js/build.mjs \
