@@ -3,7 +3,16 @@ import platform
 import subprocess
 import sys
 
-NAMES = ("recorders", "scale", "capture", "sampler", "previews", "summaries", "dashboard", "sessions")
+NAMES = (
+    "recorders",
+    "scale",
+    "capture",
+    "sampler",
+    "previews",
+    "summaries",
+    "dashboard",
+    "sessions",
+)
 
 print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
 for name in sys.argv[1:] or NAMES:
