@@ -54,9 +54,9 @@ def start_tensorboard(folder):
 
 
 def reader_of_ours(folder):
-    import dash_ext
+    from dash_ext import open as open_recording
 
-    return lambda: dash_ext.open(next(Path(folder).glob("2*"))).metrics().to_pandas().shape[0]
+    return lambda: open_recording(next(Path(folder).glob("2*"))).metrics().to_pandas().shape[0]
 
 
 def reader_of_trackio(folder):
@@ -100,10 +100,11 @@ def write(name, folder, calls, tensors=False):
         dict(zip(NAMES, row, strict=True))
         for row in (torch.tensor(values) if tensors else values.tolist())
     ]
-    # Whatever a recorder reports as it starts is not a cost of logging.
+    # What a recorder imports and reports as it starts is not a cost of logging.
+    log(rows.pop(0), 0)
     time.sleep(1)
     caller, everyone = time.thread_time(), time.process_time()
-    for step, row in enumerate(rows):
+    for step, row in enumerate(rows, 1):
         log(row, step)
     caller = time.thread_time() - caller
     close()
@@ -116,10 +117,13 @@ def write(name, folder, calls, tensors=False):
 def read(name, folder):
     import pandas  # noqa: F401
 
-    reader = RECORDERS[name][1](folder)
-    began = time.perf_counter()
-    assert reader() == READ_CALLS * 10
-    return {"read": time.perf_counter() - began}
+    reader, seconds = RECORDERS[name][1](folder), []
+    # TensorBoard's takes half a minute, which no noise could matter to.
+    while len(seconds) < 3 and sum(seconds) < 10:
+        began = time.perf_counter()
+        assert reader() == READ_CALLS * 10
+        seconds.append(time.perf_counter() - began)
+    return {"read": statistics.median(seconds)}
 
 
 def apart(job, name, folder, *arguments):

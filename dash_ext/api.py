@@ -1,6 +1,7 @@
 """Sessions as users hold them, and the current session of this process."""
 
 import atexit
+import importlib
 import os
 import shutil
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, TypeVar
 
+from dash_ext import frameworks
 from dash_ext.capture import placement, routing, settings
 from dash_ext.capture.arguments import check_name, check_step
 from dash_ext.capture.automatic import Automatic
@@ -17,7 +19,6 @@ from dash_ext.capture.faults import Faults
 from dash_ext.capture.origin import find_origin
 from dash_ext.capture.recorder import Recorder
 from dash_ext.capture.watching import Watch
-from dash_ext.probes.machine import has_gpu
 from dash_ext.records.config import encode_config
 from dash_ext.records.device import Default
 from dash_ext.store import catalog, layout
@@ -25,7 +26,14 @@ from dash_ext.store.layout import StrPath
 
 Model = TypeVar("Model")
 
-Default.has_gpu = staticmethod(has_gpu)
+
+def _has_gpu() -> bool:
+    from dash_ext.probes.machine import has_gpu
+
+    return has_gpu()
+
+
+Default.has_gpu = staticmethod(_has_gpu)
 
 
 class Session:
@@ -332,6 +340,14 @@ def _at_exit() -> None:
     finish(error)
 
 
+def _before_fork() -> None:
+    """Our threads import these when they first need them. Half-way, a child would hang on it."""
+    if open_recorder() is not None:
+        for name in ("pyarrow.compute", "importlib.metadata", "dash_ext.probes.machine"):
+            importlib.import_module(name)
+        list(frameworks.loaded())
+
+
 def _after_fork() -> None:
     global _lock
     _lock = threading.RLock()
@@ -342,4 +358,4 @@ def _after_fork() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

@@ -20,7 +20,7 @@ from dash_ext.analysis.memory_parts import MemoryUse
 from dash_ext.analysis.metric_order import arranged
 from dash_ext.analysis.read_ahead import read_ahead
 from dash_ext.analysis.report_parts import Notices, Reports
-from dash_ext.analysis.resumes import MetricCurves, Resumes
+from dash_ext.analysis.resumes import MetricCurves, split
 from dash_ext.analysis.tensor_parts import RecordedTensors, Weights
 from dash_ext.analysis.timeline import Timeline
 from dash_ext.records import columns
@@ -28,6 +28,7 @@ from dash_ext.records.layers import BUDGET, COST
 from dash_ext.store.archive import Archive, Cursor
 from dash_ext.store.catalog import signature
 from dash_ext.store.exported import Export
+from dash_ext.store.resumes import Resumes
 
 # Each part, and the tables that it is made from.
 PARTS = {
@@ -155,7 +156,7 @@ class Board:
 
     def _add_metrics(self, batch: pa.RecordBatch) -> None:
         self._highest = max(self._highest, int(columns.to_numpy(batch["step"]).max()))
-        for tail, rows in self._resumes.split(batch):
+        for tail, rows in split(self._resumes, batch):
             self._metrics.add(tail, rows)
             if tail is None:
                 self._run.add_metrics(rows)

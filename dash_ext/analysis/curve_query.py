@@ -15,10 +15,11 @@ import pyarrow as pa
 from dash_ext.analysis.curves import Curves, Key, Window, groups
 from dash_ext.analysis.frames import Part
 from dash_ext.analysis.read_ahead import read_ahead
-from dash_ext.analysis.resumes import MetricCurves, Resumes
+from dash_ext.analysis.resumes import MetricCurves, split
 from dash_ext.records import columns
 from dash_ext.records.columns import Array
 from dash_ext.store.archive import Archive
+from dash_ext.store.resumes import Resumes
 
 AXES = ("step", "time", "metric")
 MAX_NAMES = 64
@@ -88,7 +89,7 @@ def answer(archive: Archive, query: CurveQuery) -> Part:
 
     curves = MetricCurves(window)
     for batch in _named(archive, "metrics", query.names):
-        for tail, rows in resumes.split(batch):
+        for tail, rows in split(resumes, batch):
             curves.add(tail, rows)
     part = curves.part()
     for one in (*part["series"], *part["abandoned"]) if axis else ():
@@ -120,7 +121,7 @@ class _MetricAxis:
             count += len(batch)
             if count > MAX_AXIS_POINTS:
                 raise ValueError(f"a metric of over {MAX_AXIS_POINTS:,} points cannot be an axis")
-            for tail, rows in resumes.split(batch):
+            for tail, rows in split(resumes, batch):
                 pair = columns.to_numpy(rows["step"]), columns.to_numpy(rows["value"], np.nan)
                 for (worker,), own in groups(rows, ("worker_id",)):
                     for store, column in zip(held[worker, tail], pair, strict=True):

@@ -89,7 +89,8 @@ class Recording:
 
     def _table(self, table: str) -> pa.Table:
         cursor, schema = self._archive.cursor(table), tables.SCHEMAS[table]
-        batches = [batch.cast(schema) for batch in cursor.read()]
+        repeated: dict[str, pa.Array] = {}
+        batches = [columns.decoded(batch, schema, repeated) for batch in cursor.read()]
         _warn_of(cursor.losses(), stacklevel=4)
         return pa.Table.from_batches(batches, schema)
 

@@ -9,8 +9,6 @@ from dash_ext.store.layout import Identity
 from dash_ext.store.session_folder import SessionFolder, is_session
 from dash_ext.store.worker_files import WorkerFiles
 
-_FIRST_WORKER = "0"
-
 
 def begin(root: Path, identity: Identity, faults: Faults) -> WorkerFiles:
     try:
@@ -28,7 +26,7 @@ def begin(root: Path, identity: Identity, faults: Faults) -> WorkerFiles:
 def _create(root: Path, identity: Identity) -> WorkerFiles:
     folder = root / identity.session_id
     layout.create_session(folder, identity)
-    return WorkerFiles(identity, layout.claim_worker(folder, _FIRST_WORKER))
+    return WorkerFiles(identity, layout.claim_worker(folder, layout.FIRST_WORKER))
 
 
 def check_resumable(folder: Path, name: str | None) -> None:
@@ -45,4 +43,4 @@ def resume(folder: Path) -> tuple[WorkerFiles, int | None]:
     if info.status == "running":
         raise ValueError(f"cannot resume {info.name}: it is still running")
     identity = Identity(info.session_id, info.name, info.created or 0, info.origin)
-    return WorkerFiles(identity, layout.claim_worker(folder, _FIRST_WORKER)), info.step
+    return WorkerFiles(identity, layout.claim_worker(folder, layout.FIRST_WORKER)), info.step

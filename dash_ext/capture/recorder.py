@@ -26,7 +26,7 @@ from dash_ext.capture.writer import Writer
 from dash_ext.records.redaction import redact_text
 from dash_ext.records.reports import Report
 from dash_ext.records.tables import report_row
-from dash_ext.store.layout import Worker
+from dash_ext.store.layout import FORK_PREFIX, Worker
 from dash_ext.store.liveness import RUNNING
 from dash_ext.store.worker_files import WorkerFiles
 
@@ -257,7 +257,8 @@ class Recorder:
         Most children never record, and get no folder. One that does becomes another worker, and
         writes at each call, since a child often ends without running exit handlers.
         """
-        worker = Worker(self.path, f"fork-{os.getpid()}-{uuid.uuid4().hex[:4]}", 0)
+        name = f"{FORK_PREFIX}{os.getpid()}-{uuid.uuid4().hex[:4]}"
+        worker = Worker(self.path, name, self.writer.files.worker.attempt)
         self.in_child = True
         self.faults = Faults()
         self._metrics.forget_parent()

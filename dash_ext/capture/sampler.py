@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dash_ext import frameworks
 from dash_ext.capture import settings
@@ -13,10 +14,12 @@ from dash_ext.capture.origin import Origin
 from dash_ext.capture.readings import readings_batch
 from dash_ext.capture.writer import Writer
 from dash_ext.probes import software
-from dash_ext.probes.machine import Machine
 from dash_ext.records.reports import FrameworkReport, Reading, Report
 from dash_ext.records.tables import report_row
 from dash_ext.store.liveness import now
+
+if TYPE_CHECKING:
+    from dash_ext.probes.machine import Machine
 
 # Seconds between the readings that change slowly or cost more, between looks at the reports,
 # and between runs of git.
@@ -85,6 +88,9 @@ class Sampler:
             self._thread.join(_DEADLINE_SECONDS)
 
     def _run(self) -> None:
+        # On this thread, so that starting a session need not wait for the driver's bindings.
+        from dash_ext.probes.machine import Machine
+
         while True:
             with self._faults.guard("reading the machine"), Machine() as machine:
                 self._watch(machine)
@@ -92,7 +98,7 @@ class Sampler:
                 return
             self._wake.wait(_IDLE_SECONDS)
 
-    def _watch(self, machine: Machine) -> None:
+    def _watch(self, machine: "Machine") -> None:
         while True:
             stopping, requests = self._stopping, self._requests[:]
             if stopping or requests:
@@ -127,7 +133,7 @@ class Sampler:
             self._due[job] = time.monotonic() + seconds
         return due
 
-    def _sample(self, machine: Machine) -> None:
+    def _sample(self, machine: "Machine") -> None:
         probes: dict[str, Callable[[], list[Reading]]] = {
             "reading host memory": machine.host.cheap,
             "reading GPU memory": machine.gpu_memory,
@@ -156,7 +162,7 @@ class Sampler:
         self._latest[key] = reading
         return not repeated
 
-    def _report(self, machine: Machine) -> None:
+    def _report(self, machine: "Machine") -> None:
         if self._is_due("git", _GIT_SECONDS):
             self._checkout = software.read_checkout(self._folder)
         named = {framework.name for framework in self._described}

@@ -1,6 +1,7 @@
 """What all of the server extension's routes have in common."""
 
 import asyncio
+import errno
 import json
 from collections.abc import Callable
 from typing import TypeVar
@@ -32,7 +33,7 @@ class Handler(APIHandler):
         try:
             return await asyncio.to_thread(work)
         except (OSError, ValueError) as error:
-            self.set_status(
-                next((s for kind, s in _STATUSES.items() if isinstance(error, kind)), 500)
-            )
+            otherwise = 400 if getattr(error, "errno", None) == errno.ENAMETOOLONG else 500
+            statuses = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
+            self.set_status(next(statuses, otherwise))
             raise web.Finish(json.dumps({"message": str(error)})) from None

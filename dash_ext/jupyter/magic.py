@@ -15,7 +15,6 @@ from IPython.display import display
 from dash_ext import api
 from dash_ext.capture.memory.listing import holders_text
 from dash_ext.jupyter import client
-from dash_ext.probes.listing import devices_text
 from dash_ext.records.device import Device
 from dash_ext.records.units import format_bytes
 from dash_ext.store import catalog, layout
@@ -136,6 +135,8 @@ class DashMagic(Magics):
         print(f"Exported to {path}{form} ({size}).")
 
     def _devices(self, arguments: _Arguments, text: str) -> None:
+        from dash_ext.probes.listing import devices_text
+
         print(devices_text(Device.parse(text) if text else None))
 
     def _findings(self, arguments: _Arguments, text: str) -> None:

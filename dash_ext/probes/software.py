@@ -3,7 +3,6 @@
 import contextlib
 import fnmatch
 import functools
-import importlib.metadata
 import os
 import platform
 import re
@@ -14,11 +13,14 @@ import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dash_ext import frameworks
-from dash_ext.probes.nvml import Answer
 from dash_ext.records.redaction import redact_arguments, redact_value
 from dash_ext.records.reports import FrameworkReport, Software
+
+if TYPE_CHECKING:
+    from dash_ext.probes.nvml import Answer
 
 # Variables that change speed or results. No others are recorded unless the user names them.
 ALLOWED_VARIABLES = (
@@ -62,6 +64,8 @@ def read_checkout(folder: Path) -> Checkout:
 @functools.lru_cache(maxsize=64)
 def _packages_in(folder: str, modified: int) -> dict[str, str]:
     """From the names of metadata folders: opening each one would take a hundred times longer."""
+    import importlib.metadata
+
     packages = {}
     for entry in os.listdir(folder):
         stem, extension = os.path.splitext(entry)
@@ -121,7 +125,7 @@ def software_report(
     path: str | None,
     arguments: Iterable[str],
     checkout: Checkout,
-    driver: Answer,
+    driver: "Answer",
     variables: Iterable[str],
 ) -> Software:
     libraries = {k: v for f in frameworks.loaded() for k, v in f.libraries().items()}

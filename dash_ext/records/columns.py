@@ -99,6 +99,22 @@ def constant(text: str, length: int) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(zeros, build([text], pa.string()), safe=False)
 
 
+def decoded(
+    batch: pa.RecordBatch, schema: pa.Schema, repeated: dict[str, pa.Array]
+) -> pa.RecordBatch:
+    """Without dictionaries. Columns of one string share their memory through `repeated`."""
+    arrays = []
+    for array, field in zip(batch.columns, schema, strict=True):
+        is_coded = pa.types.is_dictionary(array.type)
+        if is_coded and len(array.dictionary) == 1 and len(array) and not array.null_count:
+            text = array.dictionary[0].as_py()
+            if len(repeated.get(text, ())) < len(array):
+                repeated[text] = array.cast(field.type)
+            array = repeated[text].slice(0, len(array))
+        arrays.append(array if array.type == field.type else array.cast(field.type))
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
 def codes(column: pa.Array) -> tuple[Array, list[Any]]:
     """A string column as a code a row and each code's string. Nulls get the last code, None."""
     encoded = column.dictionary_encode()

@@ -1,5 +1,7 @@
 """Finding recordings: what a path holds, and which sessions a folder holds."""
 
+import contextlib
+import os
 import shutil
 import uuid
 from pathlib import Path
@@ -61,9 +63,12 @@ def list_sessions(root: Path) -> list[tuple[Path, SessionInfo]]:
 
 def find_session(reference: layout.StrPath, root: Path) -> Path:
     """A recording by its path, or a session in `root` by its id or name (the newest so named)."""
-    path = Path(reference).expanduser()
-    if path.is_file() or is_session(path) or is_export_folder(path):
-        return path.resolve()
+    path = Path(os.path.expanduser(reference))
+    # A name is data, and need not be a possible path.
+    with contextlib.suppress(OSError, ValueError):
+        is_export = path.is_file() and path.suffix.lower() == layout.COMPACTED
+        if is_export or is_session(path) or is_export_folder(path):
+            return path.resolve()
     named = [p for p, info in list_sessions(root) if str(reference) in (info.session_id, info.name)]
     return named[-1] if named else path.resolve()
 
@@ -73,6 +78,9 @@ def delete_session(path: Path) -> None:
     info = SessionFolder(path).info()
     if info.status == RUNNING:
         raise ValueError(f"{info.name} is still running, so it cannot be deleted")
+    for inner in path.rglob(layout.IDENTITY_FILE):
+        if inner.parent != path and is_session(inner.parent):
+            raise ValueError(f"{info.name} holds another session's folder, {inner.parent.name}")
     # Renamed first, so that no reader and no resume meets half a session.
     leaving = path.rename(path.with_name(f".{uuid.uuid4().hex[:12]}.tmp"))
     try:

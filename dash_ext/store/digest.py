@@ -107,6 +107,13 @@ def sources(session: Path) -> Sources:
     return found
 
 
+def written(session: Path) -> int | None:
+    """When the digest was saved, if it has been."""
+    with contextlib.suppress(OSError):
+        return os.stat(os.path.join(session, FILE)).st_mtime_ns
+    return None
+
+
 def load(session: Path, current: Sources) -> Digest | None:
     note = read_note(session / FILE)
     if note is None or note.get("sources") != current:

@@ -15,6 +15,7 @@ ROOT_NAME = "dash_sessions"
 ROOT_VARIABLE = "DASH_EXT_DIR"
 IDENTITY_FILE = "session.json"
 WORKERS = "workers"
+FIRST_WORKER, FORK_PREFIX = "0", "fork-"
 LIVE, COMPACTED = ".arrows", ".arrow"
 
 _WORKER_FOLDER = re.compile(r"([\w-]+)\.([0-9]+)")

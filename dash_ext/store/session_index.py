@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 class SessionIndex:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._known: dict[Path, tuple[Sources, Digest]] = {}
+        self._known: dict[Path, tuple[Sources, Digest, object]] = {}
         self._running: dict[Path, Digester] = {}
         self._seconds_left = 0.0
 
@@ -44,7 +44,10 @@ class SessionIndex:
 
     def _entry(self, path: Path, make: bool) -> Entry | None:
         current, known = digest.sources(path), self._known.get(path)
-        found = known[1] if known and known[0] == current else digest.load(path, current)
+        # An import may replace the files by others of the same sizes.
+        signature = digest.written(path)
+        same = known and known[0] == current and known[2] == signature
+        found = known[1] if known and same else digest.load(path, current)
         info = found.info if found else None
         # A folder with another's name may be a copy that has been given a new identity.
         if info is None or info.session_id != path.name:
@@ -58,7 +61,7 @@ class SessionIndex:
             found = self._read(path, current, live=info.status == RUNNING)
             self._seconds_left -= time.monotonic() - began
         if found is not None:
-            self._known[path] = current, found
+            self._known[path] = current, found, signature
         return Entry(path, info, found)
 
     def _read(self, path: Path, current: Sources, *, live: bool) -> Digest:

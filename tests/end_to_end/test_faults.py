@@ -300,3 +300,49 @@ def test_a_clock_that_steps_back_changes_no_order(monkeypatch):
         assert column(recording, "value").tolist() == [0, -5, 2, -1]
         assert column(recording, "step").tolist() == [0, 1, 2, 3]
         assert recording.status == "finished"
+
+
+def test_a_child_forked_while_our_threads_are_still_importing_can_log(tmp_path):
+    code = """
+        import os, signal, sys, threading, time
+        import dash_ext
+
+        importing = threading.Event()
+
+        def slow_import(event, arguments):
+            if event == "exec" and arguments[0].co_filename.endswith("pyarrow/compute.py"):
+                importing.set()
+                time.sleep(0.3)
+
+        sys.addaudithook(slow_import)
+        dash_ext.log({"loss": 1})
+        importing.wait()
+        if os.fork() == 0:
+            signal.alarm(20)
+            dash_ext.log({"loss": 2})
+            os._exit(0)
+        assert os.wait()[1] == 0
+        """
+    run_script(tmp_path, code)
+    assert column(only_session(), "value").tolist() == [1, 2]
+
+
+def test_a_resume_abandons_a_forked_childs_tail_too(tmp_path):
+    code = """
+        import os
+        import dash_ext
+
+        def child(steps):
+            if os.fork() == 0:
+                for step in steps:
+                    dash_ext.log({"val": step}, step)
+                os._exit(0)
+            os.wait()
+
+        path = dash_ext.start().path
+        child(range(10))
+        dash_ext.start(resume=path, step=5)
+        child([5])
+        """
+    run_script(tmp_path, code)
+    assert sorted(x for line in only_session().figure("val").data for x in line.x) == [*range(6)]

@@ -16,6 +16,7 @@ import pytest
 import dash_ext
 from dash_ext.cli import main, progress
 from dash_ext.integrations._importing import draft
+from dash_ext.store.session_index import SessionIndex
 from tests.support.importing import config, curves, run_import, session_names
 
 CLEAN = "step,loss,précision\n0,2.5,\n1000,1234.5,0.125\n2000,1e-05,0.75\n"
@@ -241,3 +242,22 @@ def test_a_long_table_streams_and_shows_progress(monkeypatch):
     assert peak < 1_600_000
     assert curves(report) == {"loss": [(step, 0.5) for step in range(15_000)]}
     assert re.search(r"\[#+ +\] +\d\d%.*\[#+\] 100%\r\r +\r", stream.getvalue())
+
+
+def test_a_longer_run_from_elsewhere_leaves_the_shorter_ones_session_alone():
+    def table(rows):
+        return "step,loss\n" + "".join(f"{step},{1 / (step + 1)}\n" for step in range(rows))
+
+    run_import(write(table(5), "short.csv"))
+    run_import(write(table(50), "long.csv"))
+    listed = dash_ext.sessions().to_pylist()
+    assert sorted((row["name"], row["step"]) for row in listed) == [("long", 49), ("short", 4)]
+
+
+def test_a_list_of_sessions_follows_a_log_that_is_imported_as_it_grows():
+    index, text = SessionIndex(), "step,loss\n"
+    for step in range(10):
+        text += f"{step},{10 - step}\n"
+        run_import(write(text))
+        (entry,) = index.entries([Path("dash_sessions").resolve()], digests=True)
+        assert float(entry.digest.metrics["loss"][0]) == 10 - step

@@ -20,6 +20,7 @@ from dash_ext import api
 from dash_ext.capture import metrics
 from dash_ext.frameworks import arrays
 from dash_ext.probes.host import HostProbe
+from dash_ext.store import catalog
 from tests.support.processes import wait_for
 
 
@@ -414,3 +415,18 @@ def test_figure_draws_a_metric_and_names_the_others():
     assert figure.layout.title.text == "&lt;b&gt;loss"
     with pytest.raises(KeyError, match="the metrics are: '<b>loss'"):
         recording.figure("lost")
+
+
+@pytest.mark.parametrize("name", ["~1M params", "層" * 90, "train.py"])
+def test_a_session_is_found_by_a_name_that_looks_like_a_path(name, tmp_path):
+    (tmp_path / "train.py").touch()
+    first = dash_ext.start(name)
+    assert dash_ext.start(resume=name).path == first.path
+
+
+def test_a_session_that_holds_another_is_not_deleted():
+    outer = dash_ext.start("outer")
+    inner = dash_ext.start("inner", root=outer.path / "more")
+    with pytest.raises(ValueError, match="holds another session's folder"):
+        catalog.delete_session(outer.path)
+    assert dash_ext.open(inner.path).status == "running"

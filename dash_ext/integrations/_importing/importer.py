@@ -104,7 +104,14 @@ class Importer:
                 return folder, relation
             # What was recorded into a session after its import must not be replaced.
             resumed = len(layout.workers(folder)) != note.get("workers")
-            if relation and folder not in self._taken and (relation == overlap.LESS or not resumed):
+            # A log that is still where it was imported from is a run of its own.
+            anothers = moved and relation == overlap.MORE and os.path.exists(note.get("source", ""))
+            if (
+                relation
+                and not anothers
+                and folder not in self._taken
+                and (relation == overlap.LESS or not resumed)
+            ):
                 partial.append((moved, folder, relation))
         return min(partial)[1:] if partial else (None, None)
 
