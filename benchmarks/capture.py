@@ -123,7 +123,7 @@ def tiny_model(root, turns=200, steps_a_turn=50):
     )
 
 
-def large_model(root, turns=150):
+def large_model(root, turns=100):
     runs = [pair(large, 2, root, turns, 1) for _ in range(3)]
     slower, text = spread([100 * (on[0] / off[0] - 1) for off, on in runs], "+.1f")
     step = statistics.median(off[0] for off, _ in runs) / turns

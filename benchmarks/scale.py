@@ -1,10 +1,12 @@
-"""Memory and time as a session grows to 100M points, and the time to load the extension."""
+"""Memory and time as a session grows, what a kill loses, and the time to load the extension."""
 
 import statistics
 import subprocess
+import sys
 import tempfile
 import threading
 import time
+import warnings
 from pathlib import Path
 
 import psutil
@@ -80,6 +82,34 @@ def loading(folder):
     print(f"  %load_ext in a fresh kernel: {middle:.2f} s; target 0.3: {verdict(middle < 0.3)}")
 
 
+def seconds_lost(folder, delay, work):
+    """From the last row that a busy process left, to the moment when it was killed."""
+    code = (
+        "import sys, time, dash_ext\n"
+        "session = dash_ext.start(root=sys.argv[1])\n"
+        "print(session.path, flush=True)\n"
+        "while True: session.log({'now': time.time()}); sum(range(int(sys.argv[2])))"
+    )
+    command = [sys.executable, "-c", code, folder, str(work)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        path = process.stdout.readline().strip()
+        time.sleep(delay)
+        process.kill()
+        killed = time.time()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return killed - dash_ext.open(path).metrics()["value"][-1].as_py()
+
+
+def killing(folder):
+    lost = sorted(seconds_lost(folder, 1 + 0.13 * n, 10_000 * (n % 2)) for n in range(12))
+    print(
+        f"  lost to SIGKILL, in 12 kills: median {statistics.median(lost):.2f} s, most "
+        f"{lost[-1]:.2f} s; target 0.25: {verdict(lost[-1] <= 0.25)}"
+    )
+
+
 with tempfile.TemporaryDirectory() as folder:
     loading(folder)
+    killing(folder)
     growth(folder)

@@ -14,6 +14,9 @@ from dash_ext.analysis.frames import pack
 from dash_ext.jupyter.handler import Handler
 from dash_ext.store import annotations, catalog
 
+# Room for the longest name, tags and note, with every character escaped.
+_MAX_BODY = 1 << 18
+
 
 class _Sessions(Handler):
     @web.authenticated
@@ -44,6 +47,8 @@ class _Compare(Handler):
 
 class _Change(Handler):
     def fields(self) -> tuple[str, dict[str, Any]]:
+        if len(self.request.body) > _MAX_BODY:
+            raise web.HTTPError(413, f"a request can have at most {_MAX_BODY:,} bytes")
         body: Any = self.get_json_body()
         if not isinstance(body, dict) or not isinstance(body.get("path"), str):
             raise web.HTTPError(400, "the body must be a JSON object with a session's path")

@@ -84,6 +84,7 @@ def test_a_name_is_data_and_a_refusal_says_the_limit(server, session):
     status, text = post(server, "annotate", session, note="x" * 10_001)
     assert (status, "at most 10,000 characters" in text) == (400, True)
     assert send(server, "POST", "/dash_ext/api/annotate", [1])[0].status == 400
+    assert send(server, "POST", "/dash_ext/api/annotate", ["x" * 2**18])[0].status == 413
 
 
 def test_a_running_session_is_not_deleted(server):
