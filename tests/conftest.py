@@ -1,4 +1,5 @@
 import os
+import signal
 import threading
 
 import pytest
@@ -37,7 +38,10 @@ def _clean_slate(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("DASH_EXT_DIR", raising=False)
     defaults = vars(dash_ext.configure())
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
     yield
+    # Lightning ignores Ctrl-C for good once it has seen one.
+    signal.signal(signal.SIGINT, on_ctrl_c)
     api.keep_recording(False)
     api.finish()
     api._latest = None

@@ -68,7 +68,8 @@ def test_quickstart_is_live_everywhere_while_its_cell_runs(lab):
     assert re.fullmatch(r"train-\w{6}\.arrow", download.value.suggested_filename)
     rows = pd.read_feather(download.value.path())
     loss = rows[(rows["kind"] == "metric") & (rows["name"] == "loss")]
-    assert len(loss) >= seen
+    # The chart has the validation loss too.
+    assert len(loss) + (rows["name"] == "val/loss").sum() >= seen
     assert loss["step"].tolist() == list(range(len(loss)))
     assert loss["value"].iloc[-20:].mean() < loss["value"].iloc[0] / 2
     polar = pl.read_ipc(download.value.path().read_bytes()).filter(pl.col("name") == "loss")
