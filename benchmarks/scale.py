@@ -109,7 +109,7 @@ def killing(folder):
     )
 
 
-with tempfile.TemporaryDirectory() as folder:
-    loading(folder)
-    killing(folder)
-    growth(folder)
+parts = {"loading": loading, "killing": killing, "growth": growth}
+for part in sys.argv[1:] or parts:
+    with tempfile.TemporaryDirectory() as folder:
+        parts[part](folder)

@@ -24,8 +24,9 @@ from dash_ext.records.units import format_bytes
 from dash_ext.store import liveness
 from dash_ext.store.worker_files import WorkerFiles
 
-# With the pass itself, this keeps what a crash can lose under a quarter of a second.
-WRITE_SECONDS = 0.15
+# From the start of one pass to the next. Beside a busy interpreter a pass can take nearly as long,
+# and a crash loses the two together.
+WRITE_SECONDS = 0.12
 # A pass that takes longer than this is waiting for a disk that hangs: `log` stops waiting for it.
 _STALL_SECONDS = 0.5
 # `flush` and `close` are more patient, since a slow disk may need a while for a large snapshot.
@@ -59,7 +60,7 @@ class Writer:
         self._wake = Bell()
         self._thread: threading.Thread | None = None
         self._pass_began: float | None = None
-        self._last_beat = -float("inf")
+        self._last_beat = self._last_pass = -float("inf")
         self._final_status: str | None = None
 
     @property
@@ -98,7 +99,8 @@ class Writer:
             self.asleep = True
         self._rows_before = self._metrics.rows
         waiting = self._metrics.calls or self._rows or self.files.waiting_bytes
-        self._wake.wait(liveness.BEAT_SECONDS if self.asleep and not waiting else WRITE_SECONDS)
+        left = max(0.0, self._last_pass + WRITE_SECONDS - time.monotonic())
+        self._wake.wait(liveness.BEAT_SECONDS if self.asleep and not waiting else left)
         self.asleep = False
 
     def event(self, kind: str, name: str, **details: Any) -> None:
@@ -163,7 +165,7 @@ class Writer:
         while self._final_status is None:
             self._rest()
             requests = [self._requests.popleft() for _ in range(len(self._requests))]
-            self._pass_began = time.monotonic()
+            self._last_pass = self._pass_began = time.monotonic()
             self._write()
             if requests or self._pass_began - self._last_beat >= liveness.BEAT_SECONDS:
                 self._beat(liveness.RUNNING)
