@@ -28,6 +28,8 @@ def photograph_tabs(lab, view, prefix):
         expect(view.get_by_text("Reading the recording")).to_have_count(0)
         lab.page.mouse.move(0, 0)
         for plot in view.locator(".dx-plot").all()[:2]:
+            # A chart that is off screen is not drawn.
+            plot.scroll_into_view_if_needed()
             expect(plot.locator("canvas")).to_be_visible()
         view.screenshot(path=ALL / f"{prefix}-{name.lower()}.png")
     tab(view, "Overview")
