@@ -27,6 +27,7 @@ _SEAL = re.compile(
 _NO_CHECKSUM = b"0" * 8
 # Bytes searched at a time: many small live blocks per read, and a bound on memory.
 _WINDOW = 1 << 20
+_BUFFER_BYTES = 1 << 16
 
 
 def _seal(label: str, start: int, end: int, first_row: int, rows: int) -> bytes:
@@ -52,7 +53,9 @@ class Sealer:
             compression="zstd" if finished else None, use_threads=False
         )
         create = pa.ipc.new_file if finished else pa.ipc.new_stream
-        self._writer = create(self._sink, sample.schema, options=options)
+        # Or each of a batch's many small writes would take the GIL from the training thread.
+        self._buffer = pa.BufferedOutputStream(pa.PythonFile(self._sink, "w"), _BUFFER_BYTES)
+        self._writer = create(self._buffer, sample.schema, options=options)
 
     def opening(self) -> bytearray:
         return self.block(OPEN, self._empty)
@@ -76,6 +79,7 @@ class Sealer:
         return data + self._written()
 
     def _written(self) -> bytearray:
+        self._buffer.flush()
         data = bytearray(self._sink.getbuffer())
         self._sink.seek(0)
         self._sink.truncate()
