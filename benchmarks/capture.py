@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 
+import psutil
 import torch
 from torch import nn
 
@@ -27,9 +28,9 @@ def large():
     return nn.Sequential(*blocks, nn.Linear(2048, 10)), torch.randn(128, 2048)
 
 
-def train(make, threads, root, turns):
+def train(make, root, turns):
     """Takes the steps that it is sent, and answers with the seconds and CPU seconds so far."""
-    torch.set_num_threads(threads)
+    torch.set_num_threads(1)
     torch.manual_seed(0)
 
     def steps(model, x, optimizer, count):
@@ -59,19 +60,25 @@ def train(make, threads, root, turns):
         assert dash_ext.open(session.path).metrics()["name"].to_pylist().count("auto/loss") == taken
 
 
-def pair(make, threads, root, turns, steps_a_turn):
-    """Two processes, without and with us, take turns, so that a busy spell hits them alike."""
+def pair(make, root, turns, steps_a_turn):
+    """Two processes, without and with us, train side by side and swap cores at every turn, so that
+    a busy spell hits them alike. Our threads share the one core of the loop that they record.
+    """
     context, pipes, processes = multiprocessing.get_context("spawn"), [], []
     for folder in (None, root):
         ours, theirs = context.Pipe()
         pipes.append(ours)
-        processes.append(context.Process(target=train, args=(make, threads, folder, theirs)))
+        processes.append(context.Process(target=train, args=(make, folder, theirs)))
         processes[-1].start()
-    totals = [pipe.recv() for pipe in pipes]
+    totals, cores = [pipe.recv() for pipe in pipes], sorted(os.sched_getaffinity(0))[:2]
     for _ in range(turns):
-        for side, pipe in enumerate(pipes):
+        cores.reverse()
+        for process, core in zip(processes, cores, strict=True):
+            for thread in psutil.Process(process.pid).threads():
+                os.sched_setaffinity(thread.id, {core})
+        for pipe in pipes:
             pipe.send(steps_a_turn)
-            totals[side] = pipe.recv()
+        totals = [pipe.recv() for pipe in pipes]
     for pipe, process in zip(pipes, processes, strict=True):
         pipe.send(0)
         process.join()
@@ -114,7 +121,7 @@ def spread(figures, form):
 
 
 def tiny_model(root, turns=200, steps_a_turn=50):
-    runs = [pair(tiny, 1, root, turns, steps_a_turn) for _ in range(5)]
+    runs = [pair(tiny, root, turns, steps_a_turn) for _ in range(5)]
     per_step = 1e6 / (turns * steps_a_turn)
     added, text = spread([(on[0] - off[0]) * per_step for off, on in runs], "+.0f")
     _, cpu = spread([(on[1] - off[1]) * per_step for off, on in runs], "+.0f")
@@ -124,11 +131,11 @@ def tiny_model(root, turns=200, steps_a_turn=50):
     )
 
 
-def large_model(root, turns=100):
+def large_model(root, turns=80):
     # By default glibc gives large blocks back to the system or not, by chance, and that makes two
     # processes differ by a fifth.
     os.environ.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 34))
-    runs = [pair(large, 2, root, turns, 1) for _ in range(3)]
+    runs = [pair(large, root, turns, 1) for _ in range(3)]
     slower, text = spread([100 * (on[0] / off[0] - 1) for off, on in runs], "+.1f")
     step = statistics.median(off[0] for off, _ in runs) / turns
     print(

@@ -24,7 +24,7 @@ class Lane:
     ) -> None:
         self.taken = 0
         self._names = names
-        self._codes, self._pack = metrics.layout(tuple(names))
+        self._codes = metrics.layout(tuple(names))[0]
         self._metrics = metrics
         self._clock = clock
         self._writer = writer
@@ -34,16 +34,14 @@ class Lane:
     def backward(self) -> None:
         self._metrics.default_step = self._clock.completed
 
-    def record(self, loss: Number, *others: float) -> bool:
+    def record(self, numbers: tuple[Number, ...], now: float) -> bool:
         clock = self._clock
-        if type(loss) is float:
-            values: object = self._pack(loss, *others)
-        else:
-            self._pack(0.0, *others)
-            values = [to_number(self._names[0], loss), *map(float, others)]
+        values: object = numbers
+        if type(numbers[0]) is not float:
+            values = [to_number(self._names[0], numbers[0]), *numbers[1:]]
         self._metrics.calls.append((time.time_ns(), clock.completed, self._codes, values))
         clock.completed += 1
         self.taken += 1
         if self._writer.asleep:
             self._writer.rouse()
-        return time.perf_counter() < self._until and self.taken < self._steps
+        return now < self._until and self.taken < self._steps

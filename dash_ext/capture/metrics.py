@@ -1,9 +1,11 @@
 """The queue between `log` and the writer. The caller's side is the package's one hot path."""
 
+import functools
 import itertools
 import struct
 import threading
 import time
+from array import array
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -19,7 +21,7 @@ from dash_ext.records.columns import Array
 
 MAX_NAMES = 100_000
 # Remembered sets of names. A loop has a few; this bounds one that invents more at every step.
-_MAX_LAYOUTS = 4096
+_MAX_LAYOUTS, _MAX_SPELLINGS = 4096, 64
 # With this many calls queued, or this many values, `log` waits for the writer to catch up.
 _BACKLOG_CALLS, _BACKLOG_VALUES = 8192, 1 << 18
 # What a queued call takes in memory, and each of its values.
@@ -28,9 +30,15 @@ _PLAIN = frozenset({float, np.float64, np.float32, np.int64, np.int32})
 # A value that has not come from its device by then never will: the device has failed.
 _PENDING_NANOSECONDS = 120 * 10**9
 
-# Nanoseconds, step, each name's code as int32, and the values as float64 or still on their way.
+# Nanoseconds, step, each name's code as int32, and the values: float64 as bytes, a tuple of
+# floats, or a list in which some are still on their way.
 Call = tuple[int, int, bytes, Any]
 Layout = tuple[bytes, Callable[..., bytes]]
+
+
+def _packed(call: Call) -> Call:
+    at, step, codes, values = call
+    return at, step, codes, array("d", values).tobytes()
 
 
 class MetricQueue:
@@ -48,7 +56,8 @@ class MetricQueue:
         self._layouts: dict[tuple[Any, ...], Layout] = {}
         self._codes: dict[str, int] = {}
         self._lock = threading.Lock()
-        self._names = columns.build([], pa.string())
+        self._names: list[bytes] = []
+        self._spelling = functools.lru_cache(_MAX_SPELLINGS)(self._spell)
         self._counts = np.zeros(0, np.int64)
 
     def forget_parent(self) -> None:
@@ -125,37 +134,55 @@ class MetricQueue:
         take = self.calls.popleft
         with self._lock:
             calls = [take() for _ in range(len(self.calls))]
-        if {type(call[3]) for call in calls} <= {bytes}:
-            yield from [self._batch(calls)] if calls else []
+        kinds = {type(call[3]) for call in calls}
+        if tuple in kinds:
+            calls = [_packed(call) if type(call[3]) is tuple else call for call in calls]
+        if kinds <= {bytes, tuple}:
+            yield from self._batches(calls)
             return
         for has_names, run in itertools.groupby(self._settle(calls), lambda call: bool(call[2])):
             if has_names:
-                yield self._batch(list(run))
+                yield from self._batches(list(run))
             else:
                 self._count_dropped(sum((gap[3] for gap in run), Counter()))
 
     def _count_dropped(self, dropped: Counter[bytes]) -> None:
+        self._learn_names()
         for layout, calls in dropped.items():
-            codes = np.frombuffer(layout, "<i4")
-            self._learn_names(int(codes.max(initial=-1)))
-            self._counts[codes] += calls
+            self._counts[np.frombuffer(layout, "<i4")] += calls
+
+    def _batches(self, calls: list[Call]) -> Iterator[pa.RecordBatch]:
+        """In pieces, since after a long stall the names could overflow a column's offsets."""
+        size = self.backlog
+        return (self._batch(calls[start : start + size]) for start in range(0, len(calls), size))
 
     def _batch(self, calls: list[Call]) -> pa.RecordBatch:
+        """Most of NumPy and Arrow lets go of the GIL, and each handover stalls the training
+        thread for longer than this work takes. So what can be is done on bytes, a call at a time.
+        """
         times, steps, layouts, values = zip(*calls, strict=True)
-        sizes = np.fromiter(map(len, layouts), np.int64, len(layouts)) // 4
-        codes = np.frombuffer(b"".join(layouts), "<i4")
-        self.rows += len(codes)
-        self._learn_names(int(codes.max()))
-        row_steps = np.repeat(np.array(steps, np.int64), sizes)
-        self._count_steps(row_steps, codes)
-        self.saw_step(int(row_steps.max()))
+        self._learn_names()
+        texts, lengths, sizes = zip(*map(self._spelling, layouts), strict=True)
+        repeats = np.array(sizes)
+        row_steps = np.array(steps, np.int64).repeat(repeats)
+        self.rows += len(row_steps)
+        if NO_STEP in steps:
+            self._count_steps(row_steps, np.frombuffer(b"".join(layouts), "<i4"))
+            self.saw_step(int(row_steps.max()))
+        else:
+            self.saw_step(max(steps))
         arrays = [
-            columns.from_numpy(np.repeat(np.array(times, np.int64) // 1000, sizes), tables.TIME),
+            columns.from_numpy((np.array(times, np.int64) // 1000).repeat(repeats), tables.TIME),
             columns.from_numpy(row_steps, pa.int64()),
-            self._names.take(columns.from_numpy(codes, pa.int32())),
+            columns.joined(b"".join(texts), b"".join(lengths)),
             columns.from_numpy(np.frombuffer(b"".join(values), "<f8"), pa.float64()),
         ]
         return pa.RecordBatch.from_arrays(arrays, schema=tables.STORED["metrics"])
+
+    def _spell(self, layout: bytes) -> tuple[bytes, bytes, int]:
+        """A call's names in a row, their lengths as int32, and how many they are."""
+        names = [self._names[code] for code in np.frombuffer(layout, "<i4").tolist()]
+        return b"".join(names), struct.pack(f"<{len(names)}i", *map(len, names)), len(names)
 
     def saw_step(self, step: int) -> None:
         self.highest_step = step if self.highest_step is None else max(step, self.highest_step)
@@ -186,11 +213,11 @@ class MetricQueue:
             return value if number is None else number
         return None
 
-    def _learn_names(self, highest_code: int) -> None:
-        if highest_code >= len(self._names):
+    def _learn_names(self) -> None:
+        if len(self._codes) > len(self._names):
             with self._lock:
                 new = list(self._codes)[len(self._names) :]
-            self._names = pa.concat_arrays([self._names, columns.build(new, pa.string())])
+            self._names += [name.encode(errors="backslashreplace") for name in new]
             self._counts = np.concatenate([self._counts, np.full(len(new), self.first_step)])
 
     def _count_steps(self, steps: Array, codes: Array) -> None:

@@ -34,6 +34,13 @@ def from_numpy(values: Array, kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, len(data), [None, pa.py_buffer(data)])
 
 
+def joined(text: bytes, lengths: bytes) -> pa.Array:
+    """The strings that lie in a row in `text`, given each one's length as int32."""
+    offsets = np.frombuffer(bytes(4) + lengths, "<i4").cumsum(dtype="<i4")
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
 def to_numpy(column: pa.Array, null: float = 0) -> Array:
     """A numeric or timestamp column's values, with `null` where there is none."""
     dtype = _numpy_type(column.type)

@@ -45,9 +45,10 @@ def _add(first: Number, second: Number) -> Number:
 
 def number(tensor: Any) -> Number:
     """A scalar's value as it is now, without waiting for its device."""
-    if type(tensor) is torch.Tensor and tensor.dtype is torch.float32 and tensor.is_cpu:
+    if type(tensor) is torch.Tensor and tensor.is_cpu:
         try:
-            return tensor.item()
+            if type(value := tensor.item()) is float:
+                return value
         except RuntimeError:
             return None
     if not isinstance(tensor, torch.Tensor) or not measures.is_real(tensor):
