@@ -3,7 +3,6 @@
 import atexit
 import importlib
 import os
-import shutil
 import sys
 import threading
 from collections.abc import Callable, Mapping
@@ -12,16 +11,17 @@ from types import TracebackType
 from typing import Any, TypeVar
 
 from dash_ext import frameworks
-from dash_ext.capture import placement, routing, settings
+from dash_ext.capture import lineage, placement, routing, settings
 from dash_ext.capture.arguments import check_name, check_step
 from dash_ext.capture.automatic import Automatic
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.origin import find_origin
+from dash_ext.capture.placement import Place, Request
 from dash_ext.capture.recorder import Recorder
 from dash_ext.capture.watching import Watch
 from dash_ext.records.config import encode_config
 from dash_ext.records.device import Default
-from dash_ext.store import catalog, layout
+from dash_ext.store import catalog, launched, layout
 from dash_ext.store.layout import StrPath
 
 Model = TypeVar("Model")
@@ -64,6 +64,8 @@ class Session:
         A PyTorch model needs one call. Any other is passed at every step, with its `gradients` or
         the `step`; most such calls return at once. An optimizer's state is measured too.
         """
+        if self._recorder.may_move:
+            _regroup()
         if not self._recorder.skips_watch(model, gradients, step):
             call = Watch.checked(model, optimizer, gradients, step)
             routing.watch(_automatic, self._recorder, call)
@@ -71,10 +73,14 @@ class Session:
 
     def log(self, values: Mapping[str, Any], step: int | None = None) -> None:
         """Record numbers, NumPy scalars or one-element tensors. Nested dicts become `a/b`."""
+        if self._recorder.may_move:
+            _regroup()
         self._recorder.log(values, step)
 
     def tensor(self, name: str, x: object, step: int | None = None, full: bool = False) -> None:
         """Record a preview of `x` as it is now; `full` keeps every value too."""
+        if self._recorder.may_move:
+            _regroup()
         self._recorder.tensor(name, x, step, full)
 
     def export(self, path: StrPath, *, format: str | None = None, overwrite: bool = False) -> Path:
@@ -105,9 +111,8 @@ class Session:
         """Remove a closed session that we started and the user never used."""
         recorder = self._recorder
         unused = recorder.implicit and not (recorder.used or recorder.in_child)
-        # Another worker's folder means that a forked child has recorded something.
-        if unused and len(layout.workers(self.path)) == 1:
-            shutil.rmtree(self.path, ignore_errors=True)
+        if unused:
+            placement.vacate(recorder.place)
 
     def __enter__(self) -> "Session":
         return self
@@ -133,6 +138,8 @@ _exit_hooked_in: int | None = None
 _beginning = False
 # Where implicit sessions go, if not to the default.
 _implicit_root: Path | None = None
+# How many sessions this process has had as a rank. All ranks share their first, second and so on.
+_joined = 0
 # Called when a session starts or ends. The IPython extension listens.
 listeners: list[Callable[[], None]] = []
 
@@ -151,10 +158,23 @@ def _begin_implicit(resume: Path | None) -> Recorder:
     with _lock:
         before = open_recorder()
         root = _implicit_root if before is None else before.path.parent
-        return _begin(root=root, resume=resume, implicit=True)._recorder
+        return _begin(Request(root=root, resume=resume))._recorder
 
 
-_automatic = Automatic(open_recorder, _begin_implicit)
+def _regroup() -> None:
+    """A process can become a rank after its session has begun, or have inherited that session."""
+    with _lock:
+        session, before = _latest, open_recorder()
+        if session is None or before is None or not before.may_move or _beginning:
+            return
+        if placement.own_launch() and (before.in_child or placement.is_alone(before.place)):
+            request = Request(root=before.path.parent) if before.in_child else before.request
+            _begin(request, moving=session)._recorder.follows = before.follows
+            if not before.in_child:
+                placement.vacate(before.place)
+
+
+_automatic = Automatic(open_recorder, _begin_implicit, _regroup)
 settings.listeners.append(_automatic.refresh)
 
 
@@ -170,7 +190,11 @@ def record_everything(root: StrPath | None = None) -> Session:
 def keep_recording(keep: bool) -> None:
     """Whether a step that finds no open session begins one."""
     _automatic.lasting = keep
-    _automatic.refresh()
+    _refresh()
+
+
+def _record_as_rank() -> None:
+    keep_recording(True)
 
 
 def pause() -> None:
@@ -184,8 +208,9 @@ def recorder_of(session: Session) -> Recorder:
 
 def current() -> Session:
     """The session of the model that is being trained, started if there is none."""
-    if _automatic.unsettled or open_recorder() is None:
+    if _automatic.unsettled or (recorder := open_recorder()) is None or recorder.may_move:
         with _lock:
+            _regroup()
             _automatic.settle()
             if open_recorder() is None:
                 _begin_implicit(None)
@@ -206,47 +231,72 @@ def start(
     `resume` continues a session, given by its folder, id or name, as a new attempt. `step` is the
     first step of calls that give none: by default 0, or on resuming the one after the highest.
     """
-    with _lock:
-        return _begin(name, root, config, resume, step, implicit=False)
-
-
-def _begin(
-    name: str | None = None,
-    root: StrPath | None = None,
-    config: object = None,
-    resume: StrPath | None = None,
-    step: int | None = None,
-    *,
-    implicit: bool,
-) -> Session:
-    global _latest, _beginning
     # Everything is checked first, so that a wrong call leaves the current session as it is.
     if name is not None:
         check_name(name, "a session")
     encoded = None if config is None else encode_config(config)
     first_step = None if step is None else check_step(step)
-    folder, origin, faults = layout.resolve_root(root), find_origin(), Faults()
-    if resume is None:
-        files = placement.begin(folder, layout.new_identity(name, origin.path), faults)
+    folder = layout.resolve_root(root)
+    resumed = None if resume is None else catalog.find_session(resume, folder)
+    request = Request(name, folder if root else None, encoded, resumed, first_step, implicit=False)
+    with _lock:
+        return _begin(request)
+
+
+def start_in(place: Place, config: object = None) -> Session:
+    """For a worker whose rows go somewhere other than a folder of its own."""
+    request = Request(config=None if config is None else encode_config(config), implicit=False)
+    with _lock:
+        session = _begin(request, place)
+        session._recorder.may_move = False
+        return session
+
+
+def _find_place(request: Request, origin: str | None, faults: Faults) -> Place:
+    global _joined
+    before, launch = open_recorder(), placement.own_launch()
+    if request.resume is not None:
+        placement.check_resumable(request.resume, request.name)
+    idle = before is not None and before.implicit and not before.used
+    if before is not None and idle and before.place.rank is not None:
+        if request.resume is None and request.root in (None, before.path.parent):
+            before.used = True
+            before.close()
+            return placement.stay(before.place, request)
+        # Ranks must count alike whether or not `dash-ext run` gave them a session to leave.
+        number = _joined - 1
     else:
-        resumed = catalog.find_session(resume, folder)
-        placement.check_resumable(resumed, name)
-        if _latest is not None and _latest.path == resumed:
-            _latest._recorder.used = True
-            _latest.close()
-        files, highest = placement.resume(resumed)
-        if first_step is None and highest is not None:
-            first_step = highest + 1
+        number = _joined
+    if request.resume is not None and _latest is not None and _latest.path == request.resume:
+        _latest._recorder.used = True
+        _latest.close()
+    if launch is not None:
+        place, _joined = placement.join(request, launch, number, origin, faults), number + 1
+        return place
+    if request.resume is not None:
+        return placement.resume(request.resume, request.step)
+    return placement.begin(request, origin, faults)
+
+
+def _begin(
+    request: Request, place: Place | None = None, *, moving: Session | None = None
+) -> Session:
+    """`moving` is a session that the user may hold, and that goes on in the new place."""
+    global _latest, _beginning
+    origin, faults = find_origin(), Faults()
+    place = place or _find_place(request, origin.path, faults)
     _beginning = True
     try:
         finish()
     finally:
         _beginning = False
-    _latest = Session(Recorder(files, faults, origin, encoded, first_step or 0, implicit=implicit))
-    _latest._recorder.used = resume is not None
+    recorder = Recorder(request, place, faults, origin)
+    recorder.used = request.resume is not None
+    _latest = moving or Session(recorder)
+    _latest._recorder = recorder
     _hook_exit()
     # Only now, so that whatever interrupts this leaves a session that can be closed.
-    _latest._recorder.start()
+    recorder.start()
     _announce()
     return _latest
 
@@ -258,8 +308,19 @@ def finish(error: BaseException | None = None) -> None:
         _latest._tidy()
 
 
-def _announce() -> None:
+def _refresh() -> None:
     _automatic.refresh()
+    recorder = open_recorder()
+    lineage.pass_on(_record_as_rank if recorder or _automatic.lasting else None)
+    if recorder is None:
+        lineage.announce(None)
+    else:
+        is_rank = recorder.place.rank is not None
+        lineage.announce(recorder.path, implicit=recorder.implicit, is_rank=is_rank)
+
+
+def _announce() -> None:
+    _refresh()
     for listener in listeners:
         listener()
 
@@ -312,7 +373,10 @@ def tensor(name: str, x: object, step: int | None = None, full: bool = False) ->
 
 def export(path: StrPath, *, format: str | None = None, overwrite: bool = False) -> Path:
     """`Session.export` on the current session or, once that is closed, on the last one."""
-    return shown().export(path, format=format, overwrite=overwrite)
+    from dash_ext.analysis.recording import open_recording
+
+    shown().flush()
+    return open_recording(shown_path()).export(path, format=format, overwrite=overwrite)
 
 
 def shown() -> Session:
@@ -320,6 +384,11 @@ def shown() -> Session:
     session = _latest if _latest is not None and _latest.path.exists() else current()
     session._recorder.used = True
     return session
+
+
+def shown_path() -> Path:
+    """Its folder, or that of the job which this process has launched since it last logged."""
+    return launched.shown(shown().path)
 
 
 def _hook_exit() -> None:
@@ -349,8 +418,9 @@ def _before_fork() -> None:
 
 
 def _after_fork() -> None:
-    global _lock
-    _lock = threading.RLock()
+    global _lock, _joined
+    _lock, _joined = threading.RLock(), 0
+    lineage.inherit(os.environ.get(lineage.VARIABLE))
     listeners.clear()
     if _latest is not None and not _latest._recorder.closed:
         _latest._recorder.enter_child()

@@ -1,7 +1,5 @@
 """Automatic capture in one process: its hooks, and which session a model's steps belong to."""
 
-import os
-import sys
 import weakref
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -12,18 +10,13 @@ from dash_ext.capture.faults import Faults
 from dash_ext.capture.recorder import Recorder
 from dash_ext.frameworks.imports import ImportWatch
 from dash_ext.frameworks.training import Following, Lane, Options, Step, StopTraining, Trainee
+from dash_ext.probes.launch import is_distributed
 from dash_ext.records.breakdowns import Breakdown
 
 # After this many returns to an earlier session in one cell, by models that still live, they
 # are taking turns.
 _MAX_RETURNS = 2
 _ACTIVITY = "following the training loop"
-
-
-def _is_distributed() -> bool:
-    distributed = sys.modules.get("torch.distributed")
-    started = distributed and distributed.is_available() and distributed.is_initialized()
-    return bool(started) or os.environ.get("WORLD_SIZE", "1") not in ("", "1")
 
 
 def _options() -> Options:
@@ -33,9 +26,15 @@ def _options() -> Options:
 
 class Automatic:
     def __init__(
-        self, current: Callable[[], Recorder | None], begin: Callable[[Path | None], Recorder]
+        self,
+        current: Callable[[], Recorder | None],
+        begin: Callable[[Path | None], Recorder],
+        regroup: Callable[[], None],
     ) -> None:
-        """`begin` starts an implicit session, or resumes the one in a folder."""
+        """`begin` starts an implicit session, or resumes the one in a folder. `regroup` moves a
+        process that has become a rank to its job's session.
+        """
+        self._regroup = regroup
         # Whether to go on between sessions, and begin one at the next step.
         self.lasting = False
         # Something suggests that another session's model is about to step.
@@ -87,8 +86,9 @@ class Automatic:
 
     def may_split(self, recorder: Recorder) -> bool:
         returns = sum(key() is not None for key in self._returns)
-        free = recorder.implicit and not recorder.in_child and returns < _MAX_RETURNS
-        return free and not _is_distributed()
+        alone = not recorder.in_child and recorder.place.rank is None
+        free = recorder.implicit and alone and returns < _MAX_RETURNS
+        return free and not is_distributed()
 
     def watch(self, recorder: Recorder, model: object, optimizer: object) -> None:
         recorder.follows = True
@@ -144,6 +144,7 @@ class Automatic:
             trainee.sample_next(current.scratch_bytes)
 
     def made(self, trainee: Trainee) -> None:
+        self._regroup()
         recorder = self._current()
         leaves = recorder is not None and trainee.fresh and self.may_split(recorder)
         if recorder is None or leaves or recorder.training.takes_newcomers:
@@ -172,7 +173,8 @@ class Automatic:
     def stepped(self, trainee: Trainee, step: Step) -> Lane | None:
         recorder = self._current()
         if recorder is None or trainee not in recorder.training.members:
-            recorder = self._session_for(trainee, recorder)
+            self._regroup()
+            recorder = self._session_for(trainee, self._current())
         self._forget()
         if recorder.deferred:
             recorder.watch_deferred()

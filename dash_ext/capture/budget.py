@@ -9,12 +9,16 @@ from dash_ext.capture import settings
 # That keeps a day's run to about a thousand passes.
 _LEAST_GAP, _LONGEST_LEAST_GAP = 0.01, 300.0
 _LAST_EARLY_STEP = 256
+# What early passes took beyond the budget is paid back, by going at this part of the usual pace.
+_WHILE_IN_DEBT = 0.5
 
 
 class Budget:
     """A session's training time, and what collection has taken of it."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_open: bool) -> None:
+        # In a job, all ranks wait for the one that collects, so only the first goes on doing it.
+        self.is_open = is_open
         self.elapsed = 0.0
         self.spent = 0.0
         self._ticked: float | None = None
@@ -70,6 +74,10 @@ class Pace:
         return (1 << (step - 1).bit_length()) - step if step <= _LAST_EARLY_STEP else math.inf
 
     def seconds_left(self, part: float) -> float:
+        if not self._budget.is_open:
+            return math.inf
         share, elapsed = settings.current().layer_budget * part, self._budget.elapsed
+        if self._budget.spent > settings.current().layer_budget * elapsed:
+            share *= _WHILE_IN_DEBT
         least = min(elapsed * _LEAST_GAP, _LONGEST_LEAST_GAP) if self._thinned else 0
         return self._ran_at + max(self._cost / share, least) - elapsed if share else math.inf

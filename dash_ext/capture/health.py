@@ -15,7 +15,7 @@ from dash_ext.records.layers import BUDGET, COST
 from dash_ext.records.reports import Reading
 from dash_ext.store.liveness import now
 
-_PASS_ALLOWANCE, _NORM_ALLOWANCE = 0.14, 0.01
+_PASS_ALLOWANCE, _NORM_ALLOWANCE = 0.14, 0.004
 # How passes over the layers and gradient norms share the budget.
 PASS_PART, NORM_PART = 0.75, 0.25
 
@@ -29,10 +29,10 @@ class _Arriving(NamedTuple):
 
 
 class Health:
-    def __init__(self, writer: Writer) -> None:
-        self.budget = Budget()
+    def __init__(self, writer: Writer, *, has_budget: bool) -> None:
+        self.budget = Budget(is_open=has_budget)
         self.arriving: deque[_Arriving] = deque()
-        self.writer = writer
+        self._writer = writer
         self._allowances = Allowance(_PASS_ALLOWANCE), Allowance(_NORM_ALLOWANCE)
         self._reported: tuple[float, float] | None = None
 
@@ -47,7 +47,7 @@ class Health:
         when = {"time": now(), "step": step}
         rows = [row | when for row in layers.rows(samples, model_names)]
         if rows:
-            self.writer.add_batch("layers", columns.build_batch(rows, tables.STORED["layers"]))
+            self._writer.add_batch("layers", columns.build_batch(rows, tables.STORED["layers"]))
 
     def expect(
         self, samples: Samples, model_names: list[str], step: int, pace: Pace, seconds: float
@@ -69,4 +69,4 @@ class Health:
             readings = [
                 Reading("cpu", n, 100 * s, "percent", "dash_ext") for n, s in shares.items()
             ]
-            self.writer.add_batch("resources", readings_batch(readings, now(), self.writer.step))
+            self._writer.add_batch("resources", readings_batch(readings, now(), self._writer.step))

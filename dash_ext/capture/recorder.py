@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from dash_ext.capture import termination
 from dash_ext.capture.arguments import check_step
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.health import Health
@@ -17,22 +18,26 @@ from dash_ext.capture.metrics import MetricQueue
 from dash_ext.capture.models import WatchedModels
 from dash_ext.capture.origin import Origin
 from dash_ext.capture.passed_layers import PassedModels
+from dash_ext.capture.placement import Place, Request
 from dash_ext.capture.sampler import Sampler
+from dash_ext.capture.stalls import StallWatch
 from dash_ext.capture.steps import StepClock
 from dash_ext.capture.tensors import TensorRows
 from dash_ext.capture.training import Training
 from dash_ext.capture.watching import Watch
 from dash_ext.capture.writer import Writer
+from dash_ext.probes.launch import has_group
 from dash_ext.records.redaction import redact_text
 from dash_ext.records.reports import Report
 from dash_ext.records.tables import report_row
-from dash_ext.store.layout import FORK_PREFIX, Worker
+from dash_ext.store.layout import FORK_PREFIX
 from dash_ext.store.liveness import RUNNING
-from dash_ext.store.worker_files import WorkerFiles
+from dash_ext.store.worker_files import Files
 
 # Models and framework settings can only be read safely on the user's thread, so `log` does it:
 # at most this often, and in at most this share of the time.
 _UPKEEP_SECONDS, _UPKEEP_SHARE = 2.0, 0.002
+_MOST_SHARING = 64
 _MAX_MESSAGE = 2000
 # A cell that runs this long may be training, and its readings are worth keeping.
 _TRAINING_SECONDS = 10.0
@@ -45,21 +50,16 @@ class Ending(NamedTuple):
 
 
 class Recorder:
-    def __init__(
-        self,
-        files: WorkerFiles,
-        faults: Faults,
-        origin: Origin,
-        config: str | None,
-        first_step: int,
-        *,
-        implicit: bool,
-    ) -> None:
+    def __init__(self, request: Request, place: Place, faults: Faults, origin: Origin) -> None:
+        files, first_step, config = place.files, place.first_step, request.config
+        self.request, self.place = request, place
         self.path = files.worker.session
         self.identity = files.identity
         self.faults = faults
         # Started by us rather than by the user.
-        self.implicit = implicit
+        self.implicit = request.implicit
+        # Until it has recorded a value, it can move to the session of a job that it joins.
+        self.may_move = place.rank is None and request.resume is None
         # The user has asked for a PyTorch model to be followed.
         self.follows = False
         # Fresh models that were watched, and belong to the next session if they begin to step.
@@ -88,17 +88,21 @@ class Recorder:
                 self._metrics.saw_step(first_step - 1)
             self.writer.event("resume", "resume", step=first_step)
 
-    def _write_to(self, files: WorkerFiles) -> None:
+    def _write_to(self, files: Files) -> None:
         self.writer = Writer(files, self._metrics, self.faults)
         self.models = WatchedModels(self.writer)
-        self._health = Health(self.writer)
-        self._memory = MemoryWatch(self.writer, self._metrics, self.faults)
+        # All ranks wait while any one is held up, so they share the time that one process has.
+        self._ranks = min(self.place.world or 1, _MOST_SHARING)
+        self._health = Health(self.writer, has_budget=not self.place.rank)
+        self._memory = MemoryWatch(self.writer, self._metrics, self.faults, self._ranks)
         self.passed = PassedModels(self._health, self.models, self._metrics)
-        self.training = Training(
-            self._memory, self.log, self._metrics, self.clock, self.models, self._health
-        )
+        parts = (self._metrics, self.clock, self.models, self._health)
+        self.training = Training(self.writer, self._memory, self.log, *parts)
 
     def start(self) -> None:
+        if self.place.rank is not None:
+            self.writer.on_beat = StallWatch(self.writer, self._metrics).look
+            termination.note_in(self.writer.files.worker.folder)
         self.writer.start()
         self._sampler.start()
 
@@ -106,6 +110,7 @@ class Recorder:
         if self.closed:
             raise self._closed_error()
         self._metrics.add(values, step)
+        self.may_move = False
         if self.writer.asleep:
             self.writer.rouse()
         memory = self._memory
@@ -124,6 +129,7 @@ class Recorder:
             self._tensors.forget_stored()
         number = self._metrics.default_step if step is None else check_step(step)
         rows, refusals = self._tensors.make(name, value, number, full)
+        self.may_move = False
         self._other_calls += 1
         for row in rows:
             self.writer.add("tensors", row)
@@ -141,7 +147,9 @@ class Recorder:
         """Whether this is one of a loop's calls at which nothing is due. If so, it is counted."""
         if step is not None:
             check_step(step)
-        return not self.closed and self.passed.skips(model, gradients is not None)
+        skips = not self.closed and self.passed.skips(model, gradients is not None)
+        self.may_move &= not skips
+        return skips
 
     def watch(self, call: Watch) -> None:
         if self.closed:
@@ -250,6 +258,7 @@ class Recorder:
                     self.writer.event("status", ending.status, exception=ending.exception)
             finally:
                 self.writer.close(ending.status)
+                termination.stop_noting()
 
     def enter_child(self) -> None:
         """After a fork, which no thread survives.
@@ -258,11 +267,13 @@ class Recorder:
         writes at each call, since a child often ends without running exit handlers.
         """
         name = f"{FORK_PREFIX}{os.getpid()}-{uuid.uuid4().hex[:4]}"
-        worker = Worker(self.path, name, self.writer.files.worker.attempt)
-        self.in_child = True
+        self.place = Place(self.writer.files.for_child(name))
+        # Forked from a process that is in a group, it is a helper of that one's, and no rank.
+        self.in_child, self.may_move = True, not has_group()
+        termination.stop_noting()
         self.faults = Faults()
         self._metrics.forget_parent()
-        self._write_to(WorkerFiles(self.identity, worker))
+        self._write_to(self.place.files)
         self.deferred = []
         self._tensors.forget_stored()
         self._next_upkeep = 0.0
@@ -275,7 +286,7 @@ class Recorder:
         start, first = time.monotonic(), not self._next_upkeep
         self._next_upkeep = start + _UPKEEP_SECONDS
         self._renew(previews=False)
-        self._next_upkeep += (time.monotonic() - start) / _UPKEEP_SHARE
+        self._next_upkeep += (time.monotonic() - start) / _UPKEEP_SHARE * self._ranks
         if self.has_steps and not first:
             self._memory.during_training()
 
@@ -296,6 +307,9 @@ class Recorder:
     def _note(self, error: BaseException | None) -> Ending:
         if error is None or (isinstance(error, SystemExit) and not error.code):
             return Ending()
+        if isinstance(error, SystemExit) and error.__context__ and self.place.rank is not None:
+            # A launcher's wrapper has caught the exception, to report it in the parent.
+            error = error.__context__
         name, message = type(error).__name__, ""
         with self.faults.guard("recording an exception"):
             # A syntax error's message may quote the cell's source.

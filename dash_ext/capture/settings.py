@@ -26,6 +26,8 @@ class Settings:
     weight_preview_seconds: float = 1.0
     preview_outputs: bool = False
     buffer_bytes: int = 64 << 20
+    join_ranks: bool = True
+    stall_seconds: float = 30.0
 
 
 def _number(least: float, convert: Callable[[Any], float]) -> Callable[[Any], float]:
@@ -72,6 +74,8 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "weight_preview_seconds": _number(0, float),
     "preview_outputs": _switch,
     "buffer_bytes": _number(1 << 16, int),
+    "join_ranks": _switch,
+    "stall_seconds": _number(0, float),
 }
 _current = Settings()
 # Called after every change.

@@ -14,6 +14,7 @@ from dash_ext.capture.metrics import MetricQueue
 from dash_ext.capture.models import WatchedModels
 from dash_ext.capture.steps import StepClock
 from dash_ext.capture.watching import Watch
+from dash_ext.capture.writer import Writer
 from dash_ext.frameworks.training import Number, Step, Trainee
 from dash_ext.records import automatic, breakdowns
 from dash_ext.records.breakdowns import Breakdown
@@ -25,6 +26,8 @@ _UNREPORTED = "others"
 _IDLE_STEPS, _MOST_NAMED = 10, 20
 # Seconds for which a lane stays open. A step off it costs several times as much.
 _LEAST_LANE, _LONGEST_LANE = 0.4, 1.0
+# A rank's own time is known only off the lane. So many steps stay off it, to judge a short job by.
+_TIMED_STEPS = 32
 
 
 @dataclass
@@ -48,6 +51,7 @@ class _Member:
 class Training:
     def __init__(
         self,
+        writer: Writer,
         memory: MemoryWatch,
         log: Callable[[dict[str, Any]], None],
         metrics: MetricQueue,
@@ -62,7 +66,7 @@ class Training:
         self._clock = clock
         self._models = models
         self._health = health
-        self._writer = health.writer
+        self._writer = writer
         self._lane: tuple[Lane, _Member] | None = None
         self._orphans: dict[str, list[str]] = {}
         self._last_loss: Number = None
@@ -102,6 +106,8 @@ class Training:
         self._log(values)
 
         values.pop(automatic.GRADIENT_NORM + member.suffix, None)
+        if values.pop(automatic.OWN_TIME, None) is not None and member.steps < _TIMED_STEPS:
+            return None
         plain = step.loss_scale is None and automatic.LOSS + member.suffix in values
         if samples or trainee.wants_norm or not (plain and self._clock.is_alone(trainee)):
             return None
@@ -159,8 +165,12 @@ class Training:
         for name, seconds in zip(automatic.STEP_TIMES, step.seconds, strict=True):
             if seconds is not None:
                 self._seconds[name] = self._seconds.get(name, 0.0) + seconds
+        if step.waited is not None:
+            own = (step.seconds[0] or 0.0) - step.waited
+            self._seconds[automatic.OWN_TIME] = self._seconds.get(automatic.OWN_TIME, 0.0) + own
         if leads:
-            values |= {n: self._seconds.pop(n) for n in automatic.STEP_TIMES if n in self._seconds}
+            names = (*automatic.STEP_TIMES, automatic.OWN_TIME)
+            values |= {n: self._seconds.pop(n) for n in names if n in self._seconds}
         return values
 
     def _join(self, trainee: Trainee, leads: bool) -> _Member:

@@ -22,11 +22,11 @@ from dash_ext.records import columns, tables
 from dash_ext.records.structs import Row
 from dash_ext.records.units import format_bytes
 from dash_ext.store import liveness
-from dash_ext.store.worker_files import WorkerFiles
+from dash_ext.store.worker_files import Files
 
-# From the start of one pass to the next. Beside a busy interpreter a pass can take nearly as long,
-# and a crash loses the two together.
-WRITE_SECONDS = 0.12
+# From the start of one pass to the next. A crash loses this and the pass's own time, which
+# beside a busy interpreter is 5 ms for each time that it lets go of the GIL.
+WRITE_SECONDS = 0.16
 # A pass that takes longer than this is waiting for a disk that hangs: `log` stops waiting for it.
 _STALL_SECONDS = 0.5
 # `flush` and `close` are more patient, since a slow disk may need a while for a large snapshot.
@@ -42,10 +42,11 @@ def _size(rows: Row | pa.RecordBatch) -> int:
 
 
 class Writer:
-    def __init__(self, files: WorkerFiles, metrics: MetricQueue, faults: Faults) -> None:
+    def __init__(self, files: Files, metrics: MetricQueue, faults: Faults) -> None:
         self.files = files
         # Gives what the heartbeat says about memory; the sampler sets it.
         self.memory: Callable[[], list[dict[str, object]]] = list
+        self.on_beat: Callable[[], None] = lambda: None
         # How often the folder had to be made again, after which everything is reported anew.
         self.restorations = 0
         # Whoever queues something while this is set has to call `rouse`.
@@ -169,6 +170,8 @@ class Writer:
             self._write()
             if requests or self._pass_began - self._last_beat >= liveness.BEAT_SECONDS:
                 self._beat(liveness.RUNNING)
+                with self._faults.guard("looking for a stall"):
+                    self.on_beat()
             for request in requests:
                 request.ring()
             with self._faults.guard("compacting"):

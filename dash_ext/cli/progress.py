@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -10,6 +10,7 @@ from typing import TextIO
 import pyarrow as pa
 
 from dash_ext.store.archive import Archive, Cursor, SessionInfo
+from dash_ext.store.workers import WorkerState
 
 # Work that is done sooner shows nothing.
 _QUIET_SECONDS = 0.5
@@ -78,8 +79,11 @@ class Progress:
     def path(self) -> Path:
         return self._archive.path
 
-    def info(self) -> SessionInfo:
-        return self._archive.info()
+    def workers(self) -> list[WorkerState]:
+        return self._archive.workers()
+
+    def info(self, states: Sequence[WorkerState] | None = None) -> SessionInfo:
+        return self._archive.info(states)
 
     def cursor(self, table: str) -> Cursor:
         self._passes[table] += 1

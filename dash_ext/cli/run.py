@@ -14,7 +14,7 @@ from typing import Any
 
 from dash_ext import api
 from dash_ext.capture.arguments import check_name
-from dash_ext.store import layout
+from dash_ext.store import launched, layout
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -77,6 +77,8 @@ def _load_script(path: str, parser: argparse.ArgumentParser) -> tuple[ModuleType
         return _load_spec(spec, parser)
     _search_first(os.path.dirname(os.path.realpath(path)))
     loader = SourceFileLoader("__main__", absolute)
+    if os.path.basename(path) == "torchrun":
+        parser.error("torchrun comes first: torchrun [OPTION ...] -m dash_ext run SCRIPT")
     try:
         source = loader.get_data(absolute)
     except OSError as error:
@@ -141,13 +143,14 @@ def _record(name: str | None, root: str | None) -> api.Session:
         session = api.start(name, root=root)
     # Without a name there may be several sessions, and the first may give way to the script's own.
     place = session.path.parent if name is None else session.path
-    print(f"dash_ext is recording to {place}", file=sys.stderr)
+    if not api.recorder_of(session).place.rank:
+        print(f"dash_ext is recording to {place}", file=sys.stderr)
     return session
 
 
 def _finish(session: api.Session, error: BaseException | None) -> None:
-    if api.latest() is session:
-        # It was asked for, so it is kept even if nothing trained.
+    # It was asked for, so it is kept even if nothing trained, unless a job's stands for it.
+    if api.latest() is session and launched.shown(session.path) == session.path:
         api.recorder_of(session).used = True
     # Lightning and Click answer Ctrl-C with `sys.exit(1)`.
     cause = error.__context__ if isinstance(error, SystemExit) else None

@@ -12,6 +12,7 @@ from dash_ext.records.columns import Array
 HISTOGRAM_VALUES = 2048
 # A float, or a one-element tensor that may still be being computed.
 Number = Any
+Function = Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ class Step:
     rates: list[Number] = field(default_factory=list)
     # Since the step before; then waiting for data, forward, backward and in the optimizer.
     seconds: tuple[float | None, ...] = ()
+    # For other ranks, during that time.
+    waited: float | None = None
     loss_scale: Number = None
     # 1 if a loss scaler skipped the update.
     skipped: Number = None
@@ -120,10 +123,10 @@ class Lane(Protocol):
 
     def backward(self) -> None: ...
 
-    def record(self, loss: Number, *others: float) -> bool:
-        """The others are the rates and the known seconds. Returns whether it stays open.
+    def record(self, numbers: tuple[Number, ...], now: float) -> bool:
+        """The loss, then as floats the rates and the seconds that the last step had.
 
-        Raises `struct.error`, and records nothing, if they are not as many numbers as before.
+        `now` is a reading of `perf_counter`. Returns whether the lane stays open.
         """
 
 

@@ -8,6 +8,8 @@ LOSS_SCALE = "auto/loss_scale"
 SKIPPED_STEPS = "auto/skipped_steps"
 STEP_TIME = "auto/step_time"
 DATA_TIME = f"{STEP_TIME}/data"
+# In a job: the step without its waits for other ranks.
+OWN_TIME = "auto/own_time"
 # The whole step, and its parts.
 STEP_TIMES = (
     *(STEP_TIME, DATA_TIME),

@@ -1,12 +1,14 @@
 """What every stored form of a session offers to readers."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 import pyarrow as pa
+
+from dash_ext.store.workers import WorkerState
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,9 @@ class Archive(Protocol):
     @property
     def path(self) -> Path: ...
 
-    def info(self) -> SessionInfo: ...
+    def workers(self) -> list[WorkerState]: ...
+
+    def info(self, states: Sequence[WorkerState] | None = None) -> SessionInfo:
+        """`states` spares a second look at the workers."""
 
     def cursor(self, table: str) -> Cursor: ...

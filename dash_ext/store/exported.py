@@ -1,7 +1,7 @@
 """Reading exports, and saying why another file is not one."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
@@ -12,6 +12,7 @@ from dash_ext.records.errors import FormatError
 from dash_ext.store import flat, metadata, seals
 from dash_ext.store.archive import SessionInfo
 from dash_ext.store.tail import Tail
+from dash_ext.store.workers import WorkerState
 
 # The `table` label of the one-file export.
 WHOLE_SESSION = "session"
@@ -42,6 +43,7 @@ class Export:
         try:
             self._info = SessionInfo(**SessionInfo.known_fields(json.loads(labels["session"])))
             self._losses += json.loads(labels.get("losses", "[]"))
+            self._workers = [*map(WorkerState.from_fields, json.loads(labels.get("workers", "[]")))]
         except (ValueError, TypeError) as error:
             raise FormatError(f"{path.name} has malformed metadata: {error}") from None
 
@@ -64,7 +66,10 @@ class Export:
             raise FormatError(f"{self.path.name} holds only links, which are not followed")
         return labels
 
-    def info(self) -> SessionInfo:
+    def workers(self) -> list[WorkerState]:
+        return self._workers
+
+    def info(self, states: Sequence[WorkerState] | None = None) -> SessionInfo:
         return self._info
 
     def cursor(self, table: str) -> "_ExportCursor":

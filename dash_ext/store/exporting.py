@@ -29,7 +29,8 @@ class _Survey:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         # Taken first: if it says "finished", every row is there to be read.
-        info = archive.info()
+        states = archive.workers()
+        info = archive.info(states)
         self._rows: Counter[tuple[str, str, int]] = Counter()
         self._strings: dict[str, dict[str, dict[str, None]]] = {}
         losses: dict[str, None] = {}
@@ -45,6 +46,7 @@ class _Survey:
             losses.update(dict.fromkeys(cursor.losses()))
         self.losses = list(losses)
         self._labels = {"session": json.dumps(vars(info)), "losses": json.dumps(self.losses)}
+        self._labels["workers"] = json.dumps(list(map(vars, states)))
 
     @staticmethod
     def _stream(table: str, batch: pa.RecordBatch) -> tuple[str, str, int]:

@@ -1,5 +1,6 @@
 """Where a session's files are, and how sessions and workers get their folders."""
 
+import contextlib
 import os
 import re
 import time
@@ -16,6 +17,8 @@ ROOT_VARIABLE = "DASH_EXT_DIR"
 IDENTITY_FILE = "session.json"
 WORKERS = "workers"
 FIRST_WORKER, FORK_PREFIX = "0", "fork-"
+# Before a rank's number, in a session whose first worker is the process that launched the job.
+RANK_PREFIX = "rank-"
 LIVE, COMPACTED = ".arrows", ".arrow"
 
 _WORKER_FOLDER = re.compile(r"([\w-]+)\.([0-9]+)")
@@ -70,6 +73,11 @@ def workers(session: Path) -> list[Worker]:
     return sorted(found, key=lambda w: (len(w.worker_id), w.worker_id, w.attempt))
 
 
+def rank_of(worker_id: str) -> int | None:
+    number = worker_id.removeprefix(RANK_PREFIX)
+    return int(number) if number.isdecimal() and len(number) < 10 else None
+
+
 def resolve_root(root: StrPath | None) -> Path:
     """An absolute path, so that a later `chdir` moves nothing."""
     return Path(root or os.environ.get(ROOT_VARIABLE) or ROOT_NAME).expanduser().resolve()
@@ -81,14 +89,22 @@ def new_identity(name: str | None, origin: str | None) -> Identity:
     return Identity(session_id, name or default, now(), origin)
 
 
-def create_session(folder: Path, identity: Identity) -> None:
-    root = folder.parent
+def create_root(root: Path, folder: Path) -> None:
+    """Make `folder` in `root`, and have git ignore it."""
     # A folder that was there before may hold files that the user wants in git.
     ours = root.name == ROOT_NAME or not root.exists()
     folder.mkdir(parents=True, exist_ok=True)
     ((root if ours else folder) / ".gitignore").write_text("*\n")
+
+
+def create_session(folder: Path, identity: Identity, *, keep: bool = False) -> None:
+    """With `keep`, the identity that another rank has written stays."""
+    if keep and (folder / IDENTITY_FILE).exists():
+        return
+    create_root(folder.parent, folder)
     note = {"format": FORMAT, "version": FORMAT_VERSION, **vars(identity)}
-    write_note(folder / IDENTITY_FILE, note)
+    with contextlib.suppress(*[FileExistsError] * keep):
+        write_note(folder / IDENTITY_FILE, note, overwrite=not keep)
 
 
 def claim_worker(session: Path, worker_id: str) -> Worker:

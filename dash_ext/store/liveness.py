@@ -18,8 +18,10 @@ from dash_ext.store.notes import read_note, write_note
 RUNNING = "running"
 BEAT_SECONDS = 1.0
 # Leaves room for a network file system's caches and for clocks that differ a little.
-_STALE_SECONDS = 15.0
-_FILE = "heartbeat.json"
+STALE_SECONDS = 15.0
+HEARTBEAT_FILE = "heartbeat.json"
+# Anything in it means that the process got SIGTERM.
+TERMINATION_FILE = "terminated.txt"
 _DISMISSAL_FILE = "dismissed.json"
 # A process that lived on for longer than this after it was told to end died of something else.
 _DISMISSAL_SECONDS = 60.0
@@ -40,6 +42,8 @@ class Heartbeat:
     inode: int
     # By table, the rows that were in the files by then.
     rows: dict[str, int] = dataclasses.field(default_factory=dict)
+    # How many ranks the worker's job has.
+    world: int | None = None
 
 
 def now() -> int:
@@ -65,19 +69,20 @@ def beat(
     step: int | None,
     memory: list[dict[str, object]],
     rows: dict[str, int] | None = None,
+    world: int | None = None,
 ) -> None:
     pid = os.getpid()
     inode = folder.stat().st_ino
     heartbeat = Heartbeat(
-        status, now(), step, memory, _place(), pid, _started(pid), inode, rows or {}
+        status, now(), step, memory, _place(), pid, _started(pid), inode, rows or {}, world
     )
-    write_note(folder / _FILE, vars(heartbeat))
+    write_note(folder / HEARTBEAT_FILE, vars(heartbeat))
 
 
 def last_seen(folder: Path, time: int, step: int | None) -> None:
     """The heartbeat of a worker that is known only from a log, which does not say how it ended."""
     heartbeat = Heartbeat("unknown", time, step, [], place="", pid=0, process_started=0, inode=0)
-    write_note(folder / _FILE, vars(heartbeat))
+    write_note(folder / HEARTBEAT_FILE, vars(heartbeat))
 
 
 def read_heartbeat(folder: Path) -> Heartbeat | None:
@@ -89,7 +94,8 @@ def read_heartbeat(folder: Path) -> Heartbeat | None:
     # The worker may have closed and gone between our two looks.
     if status == "killed" and (latest := _read(folder)) and latest.status != RUNNING:
         return latest
-    if status == "killed" and _was_dismissed(heartbeat, folder):
+    dismissed = status == "killed" and _was_dismissed(heartbeat, folder)
+    if dismissed or (status != RUNNING and _was_terminated(folder)):
         status = "interrupted"
     return dataclasses.replace(heartbeat, status=status)
 
@@ -104,14 +110,21 @@ def _was_dismissed(heartbeat: Heartbeat, folder: Path) -> bool:
     return isinstance(told, int) and heartbeat.time - told < _DISMISSAL_SECONDS * 1e6
 
 
+def _was_terminated(folder: Path) -> bool:
+    try:
+        return (folder / TERMINATION_FILE).lstat().st_size > 0
+    except OSError:
+        return False
+
+
 def _read(folder: Path) -> Heartbeat | None:
-    note: dict[str, Any] = {"rows": {}} | (read_note(folder / _FILE) or {})
+    note: dict[str, Any] = {"rows": {}, "world": None} | (read_note(folder / HEARTBEAT_FILE) or {})
     names = [field.name for field in dataclasses.fields(Heartbeat)]
     return Heartbeat(*(note[name] for name in names)) if note.keys() >= set(names) else None
 
 
 def _judge(heartbeat: Heartbeat, folder: Path) -> str:
-    fresh = abs(now() - heartbeat.time) < _STALE_SECONDS * 1e6
+    fresh = abs(now() - heartbeat.time) < STALE_SECONDS * 1e6
     try:
         if heartbeat.place == _place() and heartbeat.inode == folder.stat().st_ino:
             process = psutil.Process(heartbeat.pid)

@@ -1,7 +1,6 @@
 """Small JSON files with a checksum, replaced whole."""
 
 import json
-import os
 import zlib
 from pathlib import Path
 from typing import Any
@@ -17,10 +16,10 @@ def _wrap(body: bytes) -> bytes:
     return b'{"crc32":"%08x","body":%s}\n' % (zlib.crc32(body), body)
 
 
-def write_note(path: Path, fields: dict[str, Any]) -> None:
+def write_note(path: Path, fields: dict[str, Any], *, overwrite: bool = True) -> None:
     with atomic.draft(path) as draft:
         draft.write_bytes(_wrap(json.dumps(fields).encode()))
-        os.replace(draft, path)
+        atomic.publish(draft, path, overwrite=overwrite)
 
 
 def read_note(path: Path) -> dict[str, Any] | None:

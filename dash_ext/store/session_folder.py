@@ -1,25 +1,20 @@
 """Reading a session's own folder, while it is written or afterwards."""
 
-import contextlib
 import dataclasses
-import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
 
-from dash_ext.records import columns, tables
-from dash_ext.records.errors import FormatError
+from dash_ext.records import tables
 from dash_ext.store import annotations, layout, liveness, metadata
 from dash_ext.store.archive import SessionInfo
 from dash_ext.store.layout import COMPACTED, LIVE, Worker
 from dash_ext.store.liveness import RUNNING, read_heartbeat
 from dash_ext.store.notes import read_note
 from dash_ext.store.tail import Tail
-
-# A session has the first of these that any of its workers has.
-_STATUS_ORDER = (RUNNING, "killed", "failed", "interrupted", "unknown", "finished")
+from dash_ext.store.workers import WorkerState, overall_status, survey
 
 
 def is_session(path: Path) -> bool:
@@ -34,18 +29,6 @@ def dismiss(path: Path, pid: int | None) -> None:
             liveness.dismiss(worker.folder)
 
 
-@functools.lru_cache(maxsize=4096)
-def _dying_step(worker: Worker, last_beat: int) -> int | None:
-    """A dead worker's rows go up to a second past its last heartbeat, which keys the cache."""
-    path = worker.segment("metrics", max(worker.segments("metrics"), default=0), LIVE)
-    if path.is_file() and not path.is_symlink():
-        with contextlib.suppress(OSError, FormatError), path.open("rb") as file:
-            batch = Tail(path.name, "metrics").last_block(file)
-            if batch is not None and "step" in batch.schema.names:
-                return int(columns.to_numpy(batch["step"]).max())
-    return None
-
-
 class SessionFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -58,26 +41,27 @@ class SessionFolder:
             metadata.check_format(note.get("format"), note.get("version"), path.name)
         self._identity = SessionInfo.known_fields(note)
 
-    def info(self) -> SessionInfo:
-        return dataclasses.replace(self.recorded_info(), **annotations.read(self.path))
+    def info(self, states: Sequence[WorkerState] | None = None) -> SessionInfo:
+        return dataclasses.replace(self.recorded_info(states), **annotations.read(self.path))
 
-    def recorded_info(self) -> SessionInfo:
+    def recorded_identity(self) -> SessionInfo:
+        return SessionInfo(**self._identity)
+
+    def recorded_info(self, states: Sequence[WorkerState] | None = None) -> SessionInfo:
         """Without what the user has changed since."""
-        latest = {worker.worker_id: worker for worker in layout.workers(self.path)}
-        heard = {w: beat for w in latest.values() if (beat := read_heartbeat(w.folder))}
-        beats = list(heard.values())
-        if not beats:
-            return SessionInfo(**self._identity)
-        statuses = {beat.status for beat in beats}
-        steps = [beat.step for beat in beats]
-        steps += [_dying_step(w, beat.time) for w, beat in heard.items() if beat.status == "killed"]
+        states = self.workers() if states is None else states
+        if not states:
+            return self.recorded_identity()
         return SessionInfo(
             **self._identity,
-            status=next((status for status in _STATUS_ORDER if status in statuses), "unknown"),
-            updated=max(beat.time for beat in beats),
-            step=max((step for step in steps if step is not None), default=None),
-            memory=beats[0].memory,
+            status=overall_status(states),
+            updated=max(one.updated for one in states),
+            step=max((one.step for one in states if one.step is not None), default=None),
+            memory=states[0].memory,
         )
+
+    def workers(self) -> list[WorkerState]:
+        return survey(self.path)
 
     def cursor(self, table: str) -> "_FolderCursor":
         loss = f"{layout.IDENTITY_FILE} is damaged: the session's name and start are lost"

@@ -1,6 +1,8 @@
 """Everything that one worker writes into a session's folder."""
 
+import dataclasses
 from pathlib import Path
+from typing import Protocol
 
 import pyarrow as pa
 
@@ -10,10 +12,40 @@ from dash_ext.store.layout import Identity, Worker
 from dash_ext.store.segments import SegmentWriter
 
 
-class WorkerFiles:
-    """Used by one thread at a time. After an OSError any method can simply be called again."""
+class Files(Protocol):
+    """Where a worker's rows go. Used by one thread at a time, and `rename` before any other.
 
-    def __init__(self, identity: Identity, worker: Worker) -> None:
+    After an OSError any method can simply be called again.
+    """
+
+    identity: Identity
+    worker: Worker
+
+    @property
+    def waiting_bytes(self) -> int: ...
+
+    def append(self, table: str, batch: pa.RecordBatch) -> None: ...
+
+    def write(self) -> None: ...
+
+    def compact(self, *, everything: bool = False) -> None: ...
+
+    def beat(self, status: str, step: int | None, memory: list[dict[str, object]]) -> None: ...
+
+    def summarise(self) -> None: ...
+
+    def restore(self) -> bool: ...
+
+    def rename(self, name: str) -> None: ...
+
+    def for_child(self, worker_id: str) -> "Files": ...
+
+    def close(self) -> None: ...
+
+
+class WorkerFiles:
+    def __init__(self, identity: Identity, worker: Worker, world: int | None = None) -> None:
+        self._world = world
         self.identity = identity
         self.worker = worker
         self._segments: dict[str, SegmentWriter] = {}
@@ -44,17 +76,26 @@ class WorkerFiles:
 
     def beat(self, status: str, step: int | None, memory: list[dict[str, object]]) -> None:
         rows = {table: segment.written_rows for table, segment in self._segments.items()}
-        liveness.beat(self.worker.folder, status, step, memory, rows)
+        liveness.beat(self.worker.folder, status, step, memory, rows, self._world)
 
     def summarise(self) -> None:
         """Leave what a table of sessions needs, once every row is in its final file."""
-        digest.save_at_close(self.worker.session)
+        # A rank is seldom the last to close.
+        if self._world is None:
+            digest.save_at_close(self.worker.session)
+
+    def rename(self, name: str) -> None:
+        self.identity = dataclasses.replace(self.identity, name=name)
+        layout.create_session(self.worker.session, self.identity)
+
+    def for_child(self, worker_id: str) -> "WorkerFiles":
+        return WorkerFiles(self.identity, dataclasses.replace(self.worker, worker_id=worker_id))
 
     def restore(self) -> bool:
         """If the folder has been deleted, make it again for the rows to come, and say so."""
         if self.worker.folder.exists():
             return False
-        layout.create_session(self.worker.session, self.identity)
+        layout.create_session(self.worker.session, self.identity, keep=True)
         self.worker.folder.mkdir(parents=True, exist_ok=True)
         self._uncompacted.clear()
         for segment in self._segments.values():

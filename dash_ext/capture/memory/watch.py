@@ -33,7 +33,8 @@ _ACTIVITY = "looking for what holds memory"
 
 
 class MemoryWatch:
-    def __init__(self, writer: Writer, metrics: MetricQueue, faults: Faults) -> None:
+    def __init__(self, writer: Writer, metrics: MetricQueue, faults: Faults, ranks: int) -> None:
+        self._share = _SHARE / ranks
         # The recorder counts this down at each call, and calls `during_training` at zero.
         self.countdown = _FIRST_CALL
         self._writer = writer
@@ -135,7 +136,7 @@ class MemoryWatch:
 
     def _charge(self, seconds: float, suspicious: bool) -> None:
         self._looks += 1
-        self._affordable_at = time.monotonic() + seconds / _SHARE
+        self._affordable_at = time.monotonic() + seconds / self._share
         if suspicious and self._suspicious > 0:
             self._suspicious -= seconds
         else:

@@ -19,9 +19,8 @@ from dash_ext.frameworks.pytorch.training.replay import Call
 from dash_ext.frameworks.pytorch.training.steady import Steady
 from dash_ext.frameworks.pytorch.training.timing import Stopwatch
 from dash_ext.frameworks.pytorch.training.trainees import Trainee, Trainees, innermost
-from dash_ext.frameworks.training import Observer, Step
-
-Function = Callable[..., Any]
+from dash_ext.frameworks.pytorch.training.waits import Waits
+from dash_ext.frameworks.training import Function, Observer, Step
 
 _is_training = torch.is_grad_enabled
 # Other than -1 during a backward pass, where checkpointing runs layers and passes again.
@@ -52,6 +51,7 @@ class Follower:
         self.guarded: Callable[[Function], Function] = lambda function: function
         self._observer = observer
         self._watch = Stopwatch()
+        self.waits = Waits(self._watch.now)
         self._bodies = self.trainees.bodies
         self._running: list[Body] = []
         self._open: _Open | None = None
@@ -220,6 +220,7 @@ class Follower:
                 body.read_graph([getattr(tensor, "grad_fn", None) for tensor in tensors])
                 listening.seconds += self._watch.spent(began)
         self.breakdowns.check(total, tensors, self._running or self._likely_bodies())
+        self.waits.before_backward(tensors[0] if tensors else None)
         self._in_backward = roots
         return self._watch.now()
 
@@ -229,6 +230,7 @@ class Follower:
 
     def after_backward(self, began: float, done: bool) -> None:
         self._in_backward = None
+        self.waits.after_backward()
         self._watch.backward_ran(began, self._watch.now())
         self._end_forward()
         if done:
@@ -326,6 +328,7 @@ class Follower:
         trainee, step = current.trainee, current.step
         on_the_host = _is_on_the_host(optimizer)
         step.seconds = self._watch.step_ran(current.began, on_the_host)
+        step.waited = self.waits.take(step.seconds[0])
         self._end_forward()
         loss, passes = self.losses.take(trainee, in_backward=_backward_task() != -1)
         step.loss, step.shares_backward = loss and loss.true(self._scale), not passes
@@ -344,7 +347,9 @@ class Follower:
         usual = usual and not (step.idle or self.breakdowns.options.wait_for_loss)
         if lane is not None and usual and self._body_of_first in trainee.bodies:
             self.steady.first_module = self._first_module
-            self.steady.begin(trainee, lane, has_data=data is not None, on_the_host=on_the_host)
+            self.steady.begin(
+                trainee, lane, len(step.rates), has_data=data is not None, on_the_host=on_the_host
+            )
 
 
 def _is_on_the_host(optimizer: Any) -> bool:

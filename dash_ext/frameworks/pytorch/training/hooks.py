@@ -23,13 +23,18 @@ from dash_ext.frameworks.pytorch.training.steady import (
     Steady,
     compiler_callback,
 )
-from dash_ext.frameworks.training import Observer, Options, StopTraining, Trainee, WhenImported
+from dash_ext.frameworks.training import (
+    Function,
+    Observer,
+    Options,
+    StopTraining,
+    Trainee,
+    WhenImported,
+)
 
 _COMPILER = "torch._dynamo"
 _is_tracing = torch.compiler.is_dynamo_compiling
 _is_training = torch.is_grad_enabled
-
-Function = Callable[..., Any]
 
 
 class _CallSite:
@@ -155,6 +160,7 @@ class Hooks:
         self._wrap(_BaseDataLoaderIter, "__next__", fetch)
         self._wrap_optimizers()
         self._wrap_scalers(guarded)
+        self._wrap_collectives()
         follower.guarded = guarded
         _never_compile(_CallSite.__get__)
         if "_compiled_call_impl" in vars(torch.nn.Module):
@@ -175,6 +181,17 @@ class Hooks:
     def _made(self, optimizer: Any) -> None:
         if not self._stopped:
             self._follower.made(optimizer)
+
+    def _wrap_collectives(self) -> None:
+        distributed = torch.distributed
+        # Collective calls end in the first, and DDP sends its buffers with the second.
+        places = [
+            (getattr(distributed, "Work", None), "wait"),
+            (distributed, "_broadcast_coalesced"),
+        ]
+        for owner, name in places:
+            if name in getattr(owner, "__dict__", ()):
+                self._wrap(owner, name, _hidden(self._follower.waits.timed(getattr(owner, name))))
 
     def _wrap_scalers(self, guarded: Callable[[Function], Function]) -> None:
         follower, scaler = self._follower, torch.amp.GradScaler

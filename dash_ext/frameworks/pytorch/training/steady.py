@@ -1,15 +1,13 @@
 """The usual step: one forward pass, one backward pass, and a plain `step` of the same optimizer.
 
 Each of our calls finds the processor's caches cold, so on a small model the cost of a step is the
-number of Python calls in it. These hooks make as few as they can, and at anything unusual hand the
-step over to the general ones.
+number of different functions in it. These hooks call as few as they can, and at anything unusual
+hand the step over to the general ones.
 """
 
-import math
-import struct
 import time
-import weakref
 from collections.abc import Callable
+from math import inf
 from threading import get_ident
 from typing import Any
 
@@ -17,9 +15,7 @@ import torch
 
 from dash_ext.frameworks.pytorch.training.losses import number
 from dash_ext.frameworks.pytorch.training.trainees import Trainee, Trainees
-from dash_ext.frameworks.training import Lane, Number
-
-Function = Callable[..., Any]
+from dash_ext.frameworks.training import Function, Lane, Number
 
 # ENDED is WAITING for a step that will go the general way.
 OFF, ENDED, WAITING, FORWARD, BACKWARD, READY, STEPPING = range(7)
@@ -40,18 +36,21 @@ class Steady:
         # Seconds until some other model was called, if one was before ours.
         self.idle: float | None = None
         self.loss: Number = None
-        self._thread = 0
+        self._thread = self._groups = 0
         self.trainee: Trainee
         self._lane: Lane
-        self._optimizer: weakref.ref[Any]
+        self._optimizer: Callable[[], Any]
         self._has_data = self._on_the_host = True
         self._trainees = trainees
 
-    def begin(self, trainee: Trainee, lane: Lane, *, has_data: bool, on_the_host: bool) -> None:
+    def begin(
+        self, trainee: Trainee, lane: Lane, groups: int, *, has_data: bool, on_the_host: bool
+    ) -> None:
         self.trainee, self._lane, self._optimizer = trainee, lane, trainee.optimizer
         self._has_data, self._on_the_host = has_data, on_the_host
         self.stage, self.step_began, self.loading = WAITING, time.perf_counter(), None
         self.idle, self._thread = None, get_ident()
+        self._groups = groups
 
     def around_backward(self, original: Function, general: Function) -> Function:
         def backward(*args: Any, **kwargs: Any) -> Any:
@@ -59,7 +58,7 @@ class Steady:
             if not usual or compiler_callback() or get_ident() != self._thread:
                 return general(*args, **kwargs)
             loss = self.loss = number(args[0])
-            if loss is None or (type(loss) is float and not math.isfinite(loss)):
+            if loss is None or (type(loss) is float and not -inf < loss < inf):
                 return general(*args, **kwargs)
             self._lane.backward()
             self.stage, self.backward_began = BACKWARD, time.perf_counter()
@@ -82,25 +81,26 @@ class Steady:
 
     def after_step(self, general: Function) -> Function:
         def hook(optimizer: Any, args: Any, kwargs: Any) -> None:
-            usual = self.stage == STEPPING and (self.loading is None or self._has_data)
-            if not usual or id(optimizer) != id(self._optimizer()):
+            if self.stage != STEPPING or optimizer is not self._optimizer():
                 general(optimizer, args, kwargs)
                 return
             now, began, forward = time.perf_counter(), self.step_began, self.forward_began
             backward, ended, data = self.backward_began, self.backward_ended, self.loading
-            numbers = []
+            if data is None and self._has_data and self._on_the_host:
+                data = self.idle or forward - began
+            numbers: tuple[Number, ...] = (self.loss,)
             for group in optimizer.param_groups:
-                numbers.append(group.get("lr"))
-            numbers += (now - began, backward - forward, ended - backward, now - ended)
-            if self._has_data:
-                idle = self.idle or forward - began
-                numbers.insert(-3, idle if data is None and self._on_the_host else data)
-            try:
-                is_open = self._lane.record(self.loss, *numbers)
-            except struct.error:
-                # A group has been added, or a part of the step is no longer known.
+                if type(rate := group.get("lr")) is not float:
+                    general(optimizer, args, kwargs)
+                    return
+                numbers += (rate,)
+            # A group may have been added, or a part of the step be no longer known.
+            if len(numbers) != self._groups + 1 or (data is None) is self._has_data:
                 general(optimizer, args, kwargs)
                 return
+            numbers += (now - began,) if data is None else (now - began, data)
+            numbers += (backward - forward, ended - backward, now - ended)
+            is_open = self._lane.record(numbers, now)
             self._trainees.steps += 1
             self.step_began, self.loading, self.idle = now, None, None
             self.stage = WAITING if is_open else ENDED

@@ -1,0 +1,164 @@
+"""Whether this process is one rank of a job, as its launcher's traces tell. Nothing is asked of
+any other process, so nothing here can hang.
+"""
+
+import os
+import socket
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import psutil
+
+from dash_ext.probes.software import process_id
+
+_LOOPBACK = ("localhost", "127.", "::1", "0.0.0.0")
+_TORCH_SPAWN = "torch.multiprocessing.spawn"
+
+
+@dataclass(frozen=True)
+class Launch:
+    rank: int
+    # How many ranks there are, if that is known.
+    world: int | None
+    # The same in all of its ranks, and in no launch that runs beside it.
+    key: tuple[object, ...]
+    # No earlier launch had that key either.
+    unique: bool = False
+    # What outlives a restart of this rank: the launcher on its machine.
+    agent: str | None = None
+    # The process that started this one is itself rank 0, as Lightning has it.
+    under_rank_zero: bool = False
+
+    @property
+    def owner(self) -> str:
+        return self.agent or process_id(os.getpid())
+
+
+def _integer(name: str) -> int | None:
+    text = os.environ.get(name, "")
+    return int(text) if text.isdecimal() else None
+
+
+def _values(*names: str) -> tuple[str | None, ...]:
+    return tuple(map(os.environ.get, names))
+
+
+def _process(pid: int) -> str:
+    try:
+        return f"{socket.gethostname()} {pid} {psutil.Process(pid).create_time():.0f}"
+    except psutil.Error:
+        return f"{socket.gethostname()} {pid}"
+
+
+def _address(host: str | None, port: object) -> tuple[object, ...]:
+    """Every machine has a loopback address of its own."""
+    return (socket.gethostname() if host is None or host.startswith(_LOOPBACK) else host), port
+
+
+def _group() -> Any:
+    distributed = sys.modules.get("torch.distributed")
+    ready = hasattr(distributed, "get_world_size") and hasattr(distributed, "is_initialized")
+    return distributed if distributed and ready and distributed.is_initialized() else None
+
+
+def is_distributed() -> bool:
+    return _group() is not None or (_integer("WORLD_SIZE") or 1) > 1
+
+
+def has_group() -> bool:
+    return _group() is not None
+
+
+def torch_spawn_frame() -> FrameType | None:
+    """In the parent while it starts them, and in each child for as long as that runs."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__") != _TORCH_SPAWN:
+        frame = frame.f_back
+    return frame
+
+
+def _torchrun() -> Launch | None:
+    rank, world = _integer("RANK"), _integer("WORLD_SIZE")
+    if "TORCHELASTIC_RUN_ID" not in os.environ or rank is None:
+        return None
+    # <a random folder for each launch>/attempt_0/<local rank>/error.json
+    error_file = Path(os.environ.get("TORCHELASTIC_ERROR_FILE", ""))
+    has_folder = error_file.parent.parent.name.startswith("attempt_")
+    agent = (
+        f"{socket.gethostname()} {error_file.parents[2]}" if has_folder else _process(os.getppid())
+    )
+    host, port, run = _values("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID")
+    if _integer("LOCAL_WORLD_SIZE") == world:
+        return Launch(rank, world, (agent,), unique=True, agent=agent)
+    return Launch(rank, world, (run, *_address(host, port), world), agent=agent)
+
+
+def _spawned() -> Launch | None:
+    module = sys.modules.get("multiprocessing.process")
+    if module is None or (parent := module.parent_process()) is None:
+        return None
+    frame = torch_spawn_frame()
+    index = frame.f_locals.get("i") if frame and frame.f_code.co_name == "_wrap" else None
+    rank, world = _integer("RANK"), _integer("WORLD_SIZE")
+    if (group := _group()) is not None:
+        rank, world = group.get_rank(), group.get_world_size()
+    if isinstance(index, int):
+        # Children are numbered as they are made, so the first one's number names the launch.
+        first = module.current_process()._identity[-1] - index
+        is_known = rank is not None and (world or 1) > 1
+        rank, world = (rank or 0, world) if is_known else (index, None)
+        return Launch(rank, world, (_process(parent.pid), first), unique=True)
+    if rank is None or (world or 1) < 2:
+        return None
+    return Launch(rank, world, (_process(parent.pid), world))
+
+
+def _scheduled() -> Launch | None:
+    # A kernel inherits these from however its server was started.
+    if "ipykernel" in sys.modules:
+        return None
+    rank, world = _integer("OMPI_COMM_WORLD_RANK"), _integer("OMPI_COMM_WORLD_SIZE")
+    if rank is not None and (world or 1) > 1:
+        return Launch(rank, world, (*_values("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"), world))
+    rank, world = _integer("SLURM_PROCID"), _integer("SLURM_STEP_NUM_TASKS")
+    if rank is None or (world or 1) < 2:
+        return None
+    # A job that is queued again keeps these, and its ranks go on as new attempts.
+    key = _values("SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID")
+    return Launch(rank, world, key, unique=True)
+
+
+def _by_hand() -> Launch | None:
+    rank, world = _integer("RANK"), _integer("WORLD_SIZE")
+    address = _address(*_values("MASTER_ADDR", "MASTER_PORT"))
+    if rank is not None and (world or 1) > 1:
+        return Launch(rank, world, (*address, world))
+    if (rank := _integer("LOCAL_RANK")) and (world or 1) > 1 and not _integer("NODE_RANK"):
+        return Launch(rank, world, (_process(os.getppid()), *address), under_rank_zero=True)
+    return None
+
+
+def _from_group() -> Launch | None:
+    # Lightning's rank 0 stays where it is, and the others come to it.
+    if (group := _group()) is None or group.get_world_size() < 2 or "LOCAL_RANK" in os.environ:
+        return None
+    store = group.distributed_c10d._get_default_store()
+    while hasattr(store, "underlying_store"):
+        store = store.underlying_store
+    if hasattr(store, "port"):
+        address = _address(store.host, store.port)
+    elif hasattr(store, "path"):
+        address = (store.path,)
+    else:
+        return None
+    return Launch(group.get_rank(), group.get_world_size(), (*address, group.get_world_size()))
+
+
+def find_launch(*, inherited: bool) -> Launch | None:
+    """With `inherited`, the variables are those of a rank that started this process."""
+    if inherited:
+        return _spawned() if torch_spawn_frame() else None
+    return _torchrun() or _spawned() or _scheduled() or _by_hand() or _from_group()

@@ -1,0 +1,128 @@
+"""How the ranks of a launch agree on one session, through the folder that they share.
+
+A launch's key names a folder of meetings. The first rank to come opens one, which names the
+session, and each rank takes its seat in it. Keys can recur, as when a job is run again at the same
+address. So a rank that finds its seat taken, or no sign of life since it was started, knows that
+the meeting was an earlier launch's, and opens the next. Nobody waits for anybody.
+"""
+
+import contextlib
+import hashlib
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from dash_ext.store import atomic, layout
+from dash_ext.store.liveness import HEARTBEAT_FILE
+from dash_ext.store.notes import read_note, write_note
+
+FOLDER = ".launches"
+_NOTE = "meeting.json"
+# Heartbeats are a second apart, and a process's start is known to about a second.
+_SLACK_SECONDS = 2.5
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """The session's folder, and what stands before a rank's number in its worker's id."""
+
+    session: Path
+    prefix: str = ""
+
+
+def _name(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+def _read(folder: Path, root: Path) -> Agreement | None:
+    note = read_note(folder / _NOTE) or {}
+    session, prefix = note.get("session"), note.get("prefix")
+    if not isinstance(session, str) or prefix not in ("", layout.RANK_PREFIX):
+        return None
+    return Agreement(root / session, prefix)
+
+
+def _publish(folder: Path, root: Path, agreement: Agreement) -> bool:
+    """Whether we were first. Renaming a folder settles that on any file system."""
+    # Relative, since machines may mount the root at different paths.
+    inside = agreement.session.parent == root
+    session = agreement.session.name if inside else str(agreement.session)
+    with atomic.draft(folder) as draft:
+        draft.mkdir(parents=True)
+        write_note(draft / _NOTE, {"session": session, "prefix": agreement.prefix})
+        try:
+            draft.rename(folder)
+        except OSError:
+            if not folder.is_dir():
+                raise
+            return False
+    return True
+
+
+def _take_seat(meeting: Path, rank: int, mine: Path) -> bool:
+    try:
+        (meeting / str(rank)).touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    mine.touch()
+    return True
+
+
+def _is_current(meeting: Path, session: Path) -> bool:
+    """By the file system's own clock, which is the one that all machines have in common."""
+    with atomic.draft(meeting / _NOTE) as probe:
+        probe.touch()
+        alive = time.time() - psutil.Process().create_time()
+        started = probe.stat().st_mtime - alive - _SLACK_SECONDS
+    for sign in (meeting / _NOTE, *(w.folder / HEARTBEAT_FILE for w in layout.workers(session))):
+        # Opening a file makes a network file system ask its server again.
+        with contextlib.suppress(OSError), sign.open("rb") as file:
+            if os.fstat(file.fileno()).st_mtime >= started:
+                return True
+    return False
+
+
+def meet(
+    root: Path,
+    key: tuple[object, ...],
+    rank: int,
+    owner: tuple[object, ...],
+    propose: Callable[[], Agreement],
+    *,
+    unique: bool,
+) -> Agreement:
+    """The launch's session, which may not have been made yet.
+
+    `owner` is the same when this rank is restarted, even if the key is not. `propose` is asked
+    only where no other rank has been first, and may raise ValueError.
+    """
+    meetings, memory = root / FOLDER / _name(*key), root / FOLDER / _name("owner", *owner)
+    layout.create_root(root, meetings.parent)
+    numbers = [int(entry.name) for entry in layout.entries(meetings) if entry.name.isdecimal()]
+    number = max(numbers, default=0)
+    while True:
+        meeting, opened = meetings / str(number), False
+        if not meeting.is_dir():
+            try:
+                opened = _publish(meeting, root, _read(memory, root) or propose())
+            except ValueError:
+                # What it objects to may be the work of a rank that has come in between.
+                if not meeting.is_dir():
+                    raise
+        agreement, mine = _read(meeting, root), meeting / f"{rank}-{_name(*owner)}"
+        if agreement is not None and unique:
+            return agreement
+        if agreement is not None and (
+            mine.exists()
+            or (
+                (opened or _is_current(meeting, agreement.session))
+                and _take_seat(meeting, rank, mine)
+            )
+        ):
+            _publish(memory, root, agreement)
+            return agreement
+        number += 1

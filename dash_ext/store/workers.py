@@ -1,0 +1,90 @@
+"""The state of each of a session's workers, from their heartbeats."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dash_ext.records import columns
+from dash_ext.records.errors import FormatError
+from dash_ext.store import layout
+from dash_ext.store.layout import LIVE, Worker
+from dash_ext.store.liveness import RUNNING, Heartbeat, read_heartbeat
+from dash_ext.store.tail import Tail
+
+# A session has the first of these that any of its workers has.
+_STATUS_ORDER = (RUNNING, "killed", "failed", "interrupted", "unknown", "finished")
+
+
+@dataclass(frozen=True)
+class WorkerState:
+    """Of a worker's latest attempt."""
+
+    worker_id: str
+    attempt: int
+    status: str
+    # The last heartbeat.
+    updated: int
+    step: int | None
+    memory: list[dict[str, object]] = field(default_factory=list)
+    # How many ranks its job has, if it is one and that is known.
+    world: int | None = None
+
+    @staticmethod
+    def from_fields(fields: dict[str, Any]) -> "WorkerState":
+        known = (one.name for one in dataclasses.fields(WorkerState))
+        return WorkerState(**{name: fields[name] for name in known if name in fields})
+
+
+@functools.lru_cache(maxsize=4096)
+def _dying_step(worker: Worker, last_beat: int) -> int | None:
+    """A dead worker's rows go up to a second past its last heartbeat, which keys the cache."""
+    path = worker.segment("metrics", max(worker.segments("metrics"), default=0), LIVE)
+    if path.is_file() and not path.is_symlink():
+        with contextlib.suppress(OSError, FormatError), path.open("rb") as file:
+            batch = Tail(path.name, "metrics").last_block(file)
+            if batch is not None and "step" in batch.schema.names:
+                return int(columns.to_numpy(batch["step"]).max())
+    return None
+
+
+def _highest(worker: Worker, beat: Heartbeat, *, ended: bool) -> int | None:
+    steps = (beat.step, _dying_step(worker, beat.time) if ended else None)
+    return max((step for step in steps if step is not None), default=None)
+
+
+def survey(session: Path) -> list[WorkerState]:
+    """Without the ranks that a restart with fewer of them has left behind."""
+    states = []
+    for worker in {worker.worker_id: worker for worker in layout.workers(session)}.values():
+        if (beat := read_heartbeat(worker.folder)) is not None:
+            step = _highest(worker, beat, ended=beat.status in ("killed", "interrupted"))
+            fields = (beat.status, beat.time, step, beat.memory, beat.world)
+            states.append(WorkerState(worker.worker_id, worker.attempt, *fields))
+    ranked = [one for one in states if one.world]
+    world = max(ranked, key=lambda one: (one.attempt, one.updated)).world if ranked else None
+    return [
+        s for s in states if not (s.world and (layout.rank_of(s.worker_id) or 0) >= (world or 0))
+    ]
+
+
+def overall_status(states: Sequence[WorkerState]) -> str:
+    statuses = {one.status for one in states}
+    return next((status for status in _STATUS_ORDER if status in statuses), "unknown")
+
+
+def step_before(worker: Worker, leader: str, *, resumed: bool) -> int | None:
+    """The highest step that `leader` reached before this attempt of its job began."""
+    if not (worker.attempt or resumed):
+        return None
+    for earlier in reversed(layout.workers(worker.session)):
+        # A rank that is new to the job counts its attempts from 0.
+        is_before = earlier.attempt < worker.attempt or not worker.attempt
+        if earlier.worker_id == leader and is_before and (beat := read_heartbeat(earlier.folder)):
+            step = _highest(earlier, beat, ended=True)
+            if step is not None and (worker.attempt or beat.status != RUNNING):
+                return step
+    return None
