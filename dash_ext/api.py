@@ -247,9 +247,7 @@ def start_in(place: Place, config: object = None) -> Session:
     """For a worker whose rows go somewhere other than a folder of its own."""
     request = Request(config=None if config is None else encode_config(config), implicit=False)
     with _lock:
-        session = _begin(request, place)
-        session._recorder.may_move = False
-        return session
+        return _begin(request, place)
 
 
 def _find_place(request: Request, origin: str | None, faults: Faults) -> Place:

@@ -37,6 +37,8 @@ class Place:
     # Set if this worker is one rank of a job.
     rank: int | None = None
     world: int | None = None
+    # It is a new session of this process alone, which may yet turn out to be a rank.
+    may_move: bool = False
 
 
 def own_launch() -> Launch | None:
@@ -59,7 +61,7 @@ def begin(request: Request, origin: str | None, faults: Faults) -> Place:
             f"cannot record in {root} ({error.strerror or error}), so this session goes to "
             f"{files.worker.session}. Export it to keep it, or set {layout.ROOT_VARIABLE}.",
         )
-    return Place(files, request.step or 0)
+    return Place(files, request.step or 0, may_move=True)
 
 
 def _create(root: Path, identity: Identity) -> WorkerFiles:
@@ -131,7 +133,7 @@ def join(
             f"rank {launch.rank} cannot reach its job's session in {job_root(request.root)} "
             f"({error.strerror or error}), so it records one of its own.",
         )
-        return begin(request, origin, faults)
+        return replace(begin(request, origin, faults), may_move=False)
 
 
 def _join(request: Request, launch: Launch, number: int, origin: str | None) -> Place:

@@ -59,7 +59,7 @@ class Recorder:
         # Started by us rather than by the user.
         self.implicit = request.implicit
         # Until it has recorded a value, it can move to the session of a job that it joins.
-        self.may_move = place.rank is None and request.resume is None
+        self.may_move = place.may_move
         # The user has asked for a PyTorch model to be followed.
         self.follows = False
         # Fresh models that were watched, and belong to the next session if they begin to step.
