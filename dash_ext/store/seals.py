@@ -104,7 +104,10 @@ def scan(file: BinaryIO, offset: int = 0) -> Iterator[Block]:
     while position < size:
         file.seek(position)
         window = file.read(min(_WINDOW, size - position))
-        for match in _SEAL.finditer(window):
+        searched = 0
+        # The body of an intact block is not searched.
+        while match := _SEAL.search(window, max(searched, offset - position)):
+            searched = match.end()
             start, end, first_row, rows, checksum = (int(f, 16) for f in match.groups()[1:])
             if not offset <= start <= position + match.start() < end <= size:
                 continue

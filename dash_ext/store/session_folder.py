@@ -1,5 +1,6 @@
 """Reading a session's own folder, while it is written or afterwards."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from dash_ext.store.archive import SessionInfo
 from dash_ext.store.layout import COMPACTED, LIVE, Worker
 from dash_ext.store.liveness import RUNNING, read_heartbeat
 from dash_ext.store.notes import read_note
+from dash_ext.store.prefetch import Prefetch
 from dash_ext.store.tail import Tail
 from dash_ext.store.workers import WorkerState, overall_status, survey
 
@@ -85,6 +87,15 @@ class _FolderCursor:
         return [*self._losses, *(loss for s in self._streams.values() for loss in s.losses())]
 
 
+@dataclasses.dataclass(frozen=True)
+class _Whole:
+    """A segment that has been read to its end, and how many rows it stores."""
+
+    tail: Tail
+    batches: list[pa.RecordBatch]
+    rows: int
+
+
 class _Stream:
     """One worker's segments of one table, in order, while they grow and are compacted."""
 
@@ -104,8 +115,20 @@ class _Stream:
     def read(self) -> Iterator[pa.RecordBatch]:
         # Listed before reading: a segment with a successor then is certain to be complete.
         last = max(self._worker.segments(self._table), default=-1)
+        # A segment of another table may hold tensors, and be too large to read ahead.
+        many = self._table == "metrics" and last - self._number > 1
+        with contextlib.closing(Prefetch(self._read_whole, last if many else 0)) as ahead:
+            yield from self._read_to(last, ahead)
+
+    def _read_to(self, last: int, ahead: Prefetch[_Whole | None]) -> Iterator[pa.RecordBatch]:
         while self._number <= last:
-            yield from self._read_segment()
+            if self._tail is None and (whole := ahead.take(self._number)):
+                self._path, self._tail = self._segment(COMPACTED), whole.tail
+                self._unread -= whole.rows
+                yield from whole.batches
+                self._note_unclosed()
+            else:
+                yield from self._read_segment()
             if self._tail is None:
                 self._past_losses.append(f"{self._name(self._segment(COMPACTED))} is missing")
             elif self._number == last and not self._tail.closed:
@@ -145,8 +168,24 @@ class _Stream:
             for batch in self._tail.read(file):
                 self._unread -= len(batch)
                 yield tables.complete(batch, self._table, self._tail.labels)
-        if path.suffix == COMPACTED and not self._tail.closed:
+        if path.suffix == COMPACTED:
+            self._note_unclosed()
+
+    def _note_unclosed(self) -> None:
+        if self._tail and not self._tail.closed:
             self._tail.loose_bytes = max(1, self._tail.loose_bytes)
+
+    def _read_whole(self, number: int) -> _Whole | None:
+        """A compacted segment. It changes nothing here, so any thread may call it."""
+        path = self._worker.segment(self._table, number, COMPACTED)
+        with contextlib.suppress(FileNotFoundError):
+            if path.is_file() and not path.is_symlink():
+                tail = Tail(self._name(path), self._table)
+                with path.open("rb") as file:
+                    stored = list(tail.read(file))
+                batches = [tables.complete(batch, self._table, tail.labels) for batch in stored]
+                return _Whole(tail, batches, sum(map(len, stored)))
+        return None
 
     def _open(self) -> tuple[Path, BinaryIO] | None:
         # The compacted file may replace the live one between the first two tries.
