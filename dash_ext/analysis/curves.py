@@ -1,5 +1,6 @@
 """The parts that hold curves: metrics and resource readings."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,6 +17,8 @@ _ALL_BUCKETS = 1 << 16
 _FEWEST_BUCKETS = 16
 # Extending a curve has a fixed cost, so rows wait until each has this many, or all have that many.
 _WAITING_EACH, _WAITING_ROWS = 1 << 17, 1 << 20
+# Curves that grow in step are extended together, in matrices that fit a processor's cache.
+_MATRIX_ROWS = 1 << 16
 
 Key = tuple[Any, ...]
 # From a curve's key and the steps and times of some of its points, the positions to show.
@@ -116,9 +119,27 @@ class Curves:
             self._extend(owners[0], *arrays)
             return
         numbers = np.concatenate([np.broadcast_to(one[0], len(one[1])) for one in waiting])
+        in_step = defaultdict(list)
         for number, rows in enumerate(_rows_of_each(numbers, len(self._curves))):
             if len(rows):
-                self._extend(number, *(array[rows] for array in arrays))
+                in_step[self._curves[number][1].count, len(rows)].append((number, rows))
+        for (_, length), curves in in_step.items():
+            each = max(1, _MATRIX_ROWS // length)
+            for start in range(0, len(curves), each):
+                self._extend_together(curves[start : start + each], arrays)
+
+    def _extend_together(self, curves: list[tuple[int, Array]], arrays: list[Array]) -> None:
+        numbers, rows = zip(*curves, strict=True)
+        matrix = np.array(rows)
+        steps, times, values = (array.take(matrix) for array in arrays)
+        if self._window or not np.isfinite(values).all():
+            for one in zip(numbers, steps, times, values, strict=True):
+                self._extend(*one)
+            return
+        envelopes, buckets = [self._curves[number][1] for number in numbers], self._buckets()
+        for envelope in envelopes:
+            envelope.buckets = buckets
+        Envelope.extend_together(envelopes, steps, times, values)
 
     def _extend(self, number: int, steps: Array, times: Array, values: Array) -> None:
         key, envelope, _ = self._curves[number]

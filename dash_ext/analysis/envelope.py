@@ -1,5 +1,6 @@
 """Downsampling that keeps every spike, in bounded memory, as points arrive."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,19 +34,47 @@ class Envelope:
         """With `shown`, the points at other positions only enter the moving averages."""
         all_finite = np.isfinite(values)
         own, finite = (values, all_finite) if shown is None else (values[shown], all_finite[shown])
-        first, broken = self.count, len(own) - int(np.count_nonzero(finite))
-        self.count += len(own)
-        self.nonfinite += broken
+        broken = len(own) - int(np.count_nonzero(finite))
         with np.errstate(over="ignore", invalid="ignore"):
-            self._sum += float((own[finite] if broken else own).sum())
-        width = _width(self.count, self.buckets)
-        keep = _run_extremes(first, own, finite if broken else None, width)
+            total = float((own[finite] if broken else own).sum())
+        width = _width(self.count + len(own), self.buckets)
+        (keep,) = _run_extremes(self.count, own[None], finite[None] if broken else None, width)
+        keep = keep[_firsts(keep)]
         at = keep if shown is None else shown[keep]
-        rows = [first + keep, steps[at], times[at], values[at]]
+        rows = [self.count + keep, steps[at], times[at], values[at]]
         if self._smoother:
             rows.extend(self._smoother.extend(values, all_finite, at))
-        self._points = np.concatenate([self._points, rows], axis=1)
-        if first or broken:
+        self._take_in(rows, len(own), broken, total)
+
+    @staticmethod
+    def extend_together(
+        envelopes: Sequence["Envelope"], steps: Array, times: Array, values: Array
+    ) -> None:
+        """`extend` for curves of one count and one setting, each with a row of finite values.
+
+        Short curves cost a fraction of what they do one at a time.
+        """
+        first, length = envelopes[0].count, values.shape[1]
+        keep = _run_extremes(first, values, None, _width(first + length, envelopes[0].buckets))
+        flat = keep + np.arange(len(values))[:, None] * length
+        rows = [first + keep, steps.take(flat), times.take(flat), values.take(flat)]
+        if smoothers := [one._smoother for one in envelopes if one._smoother]:
+            rows.extend(Smoother.extend_together(smoothers, values, keep).transpose(1, 0, 2))
+        with np.errstate(over="ignore", invalid="ignore"):
+            totals = values.sum(axis=1).tolist()
+        distinct = _firsts(keep)
+        points = np.array([row[distinct] for row in rows])
+        ends = distinct.sum(axis=1).cumsum().tolist()
+        for one, start, end, total in zip(envelopes, [0, *ends], ends, totals, strict=False):
+            one._take_in(points[:, start:end], length, 0, total)
+
+    def _take_in(self, points: Any, count: int, broken: int, total: float) -> None:
+        needs_thinning = self.count or broken
+        self.count += count
+        self.nonfinite += broken
+        self._sum += total
+        self._points = np.concatenate([self._points, points], axis=1)
+        if needs_thinning:
             self._points = self._thinned(self._points, self.buckets)
         self._thinned_to = self.buckets
 
@@ -70,30 +99,36 @@ def _width(count: int, buckets: int) -> int:
     return 1 << (max(0, count - 1) // buckets).bit_length()
 
 
-def _distinct(positions: list[Any]) -> Array:
-    kept: Array = np.sort(np.concatenate(positions))
-    return kept[np.flatnonzero(np.diff(kept, prepend=-1))]
+def _firsts(positions: Array) -> Array:
+    """Which of the positions differ from the one before them in their row."""
+    firsts = np.ones(positions.shape, bool)
+    firsts[..., 1:] = positions[..., 1:] != positions[..., :-1]
+    return firsts
 
 
 def _run_extremes(first: int, values: Array, finite: Array | None, width: int) -> Array:
-    """`_extremes` of consecutive points, several times faster: whole buckets are a matrix."""
+    """`_extremes` of consecutive points, several times faster: whole buckets are a matrix.
+
+    Each curve has a row, in `values` and in the result, where a position may be repeated.
+    """
+    curves, length = values.shape
     # A bucket of two would keep both points anyway.
-    if width <= 2 or not len(values):
-        return np.arange(len(values))
-    head = min(len(values), -first % width)
-    tail = head + (len(values) - head) // width * width
+    if width <= 2 or not length:
+        return np.tile(np.arange(length), (curves, 1))
+    head = min(length, -first % width)
+    tail = head + (length - head) // width * width
     lows = values if finite is None else np.where(finite, values, np.inf)
     highs = values if finite is None else np.where(finite, values, -np.inf)
-    keep: list[Any] = [[0, len(values) - 1]]
-    for start, end in ((0, head), (head, tail), (tail, len(values))):
+    keep = [np.tile([0, length - 1], (curves, 1))]
+    for start, end in ((0, head), (head, tail), (tail, length)):
         if start < end:
             size = min(width, end - start)
-            starts = np.arange(start, end, size)
-            keep.append(starts + lows[start:end].reshape(-1, size).argmin(axis=1))
-            keep.append(starts + highs[start:end].reshape(-1, size).argmax(axis=1))
+            starts, shape = np.arange(start, end, size), (curves, -1, size)
+            keep.append(starts + lows[:, start:end].reshape(shape).argmin(axis=2))
+            keep.append(starts + highs[:, start:end].reshape(shape).argmax(axis=2))
             if finite is not None:
-                keep.append(starts + finite[start:end].reshape(-1, size).argmin(axis=1))
-    return _distinct(keep)
+                keep.append(starts + finite[:, start:end].reshape(shape).argmin(axis=2))
+    return np.sort(np.concatenate(keep, axis=1))
 
 
 def _extremes(arrivals: Array, values: Array, width: int) -> Array:

@@ -1,5 +1,7 @@
 """Debiased exponential moving averages over every point of a curve, as the points arrive."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from dash_ext.records.columns import Array
@@ -26,7 +28,10 @@ _MOST_MULTIPLICATIONS = 1 << 17
 
 def _product(rows: Array, matrix: Array) -> Array:
     each = _MOST_MULTIPLICATIONS // matrix.size
-    return np.concatenate([rows[at : at + each] @ matrix for at in range(0, len(rows), each)])
+    product = np.empty((len(rows), matrix.shape[1]))
+    for at in range(0, len(rows), each):
+        np.matmul(rows[at : at + each], matrix, out=product[at : at + each])
+    return product
 
 
 class Smoother:
@@ -38,34 +43,54 @@ class Smoother:
 
     def extend(self, values: Array, finite: Array, wanted: Array) -> Array:
         """Take in all `values`. The result has a row a weight, and a column a `wanted` position."""
-        averages = np.full((len(wanted), len(WEIGHTS)), np.nan)
+        averages = np.full((len(WEIGHTS), len(wanted)), np.nan)
         known = finite[wanted]
         places = wanted[known]
         if not finite.all():
             values, places = values[finite], np.cumsum(finite)[places] - 1
         if len(values):
-            with np.errstate(over="ignore", under="ignore"):
-                sums = self._sums_at(values, np.append(places, len(values) - 1))
-                averages[known] = sums[:-1] / _DEBIAS[np.minimum(self._count + places + 1, _BIASED)]
-            self._sums = sums[-1]
-            self._count += len(values)
-        return averages.T
+            averages[:, known] = Smoother.extend_together([self], values[None], places[None])[0]
+        return averages
 
-    def _sums_at(self, values: Array, places: Array) -> Array:
-        """One matrix product gives each block's own sum, so only blocks need to be chained."""
-        if short := -len(values) % _BLOCK:
-            values = np.concatenate([values, np.zeros(short)])
-        blocks = values.reshape(-1, _BLOCK)
-        before = np.concatenate([self._sums[:, None], _product(blocks, _SHARES[-1])[:-1].T], axis=1)
-        before = np.ascontiguousarray(before)
-        reach, left = 1, _LEFT[-1][:, None]
-        while reach < len(blocks):
-            before[:, reach:] += left * before[:, :-reach]
-            reach, left = reach * 2, left * left
-        block, offset = np.divmod(places, _BLOCK)
-        if len(places) > len(blocks):
-            own = _product(blocks, _ALL_SHARES).reshape(-1, len(WEIGHTS))[places]
-        else:
-            own = (blocks[block][:, None] @ _SHARES[offset])[:, 0]
-        sums: Array = own + _LEFT[offset] * before.T[block]
-        return sums
+    @staticmethod
+    def extend_together(smoothers: Sequence["Smoother"], values: Array, wanted: Array) -> Array:
+        """`extend` for several curves, each with a row of finite `values` and one of `wanted`."""
+        length = values.shape[1]
+        counts = np.array([[one._count] for one in smoothers])
+        places = np.concatenate([wanted, np.full_like(counts, length - 1)], axis=1)
+        with np.errstate(over="ignore", under="ignore"):
+            sums = _sums_at(np.array([one._sums for one in smoothers]), values, places)
+            debias = _DEBIAS.take(np.minimum(counts + wanted + 1, _BIASED), axis=0)
+            averages: Array = sums[:, :-1] / debias
+        for one, last in zip(smoothers, sums[:, -1].copy(), strict=True):
+            one._sums = last
+            one._count += length
+        return averages.transpose(0, 2, 1)
+
+
+def _sums_at(earlier: Array, values: Array, places: Array) -> Array:
+    """By curve, place and weight.
+
+    One matrix product gives each block's own sum, so only blocks need to be chained.
+    """
+    curves, levels = earlier.shape
+    if short := -values.shape[1] % _BLOCK:
+        values = np.concatenate([values, np.zeros((curves, short))], axis=1)
+    blocks, each = values.reshape(-1, _BLOCK), values.shape[1] // _BLOCK
+    before = np.empty((levels, curves, each))
+    before[..., 0] = earlier.T
+    before[..., 1:] = _product(blocks, _SHARES[-1]).T.reshape(before.shape)[..., :-1]
+    reach, left = 1, _LEFT[-1][:, None, None]
+    # The weights' powers soon fall to zero, and then no older block counts.
+    while reach < each and left.any():
+        before[..., reach:] += left * before[..., :-reach]
+        reach, left = reach * 2, left * left
+    places = (places + np.arange(curves)[:, None] * values.shape[1]).ravel()
+    block, offset = np.divmod(places, _BLOCK)
+    if len(places) > len(blocks):
+        own = _product(blocks, _ALL_SHARES).reshape(-1, levels).take(places, axis=0)
+    else:
+        own = (blocks[block][:, None] @ _SHARES[offset])[:, 0]
+    carried = before.reshape(levels, -1).take(block, axis=1).T
+    sums: Array = own + _LEFT.take(offset, axis=0) * carried
+    return sums.reshape(curves, -1, levels)

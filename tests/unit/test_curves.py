@@ -55,6 +55,23 @@ def test_a_constant_is_its_own_average_from_the_first_point(tmp_path, level):
     np.testing.assert_allclose(series["smooth"], level, rtol=1e-12)
 
 
+def test_curves_that_grow_in_step_are_as_they_would_be_alone(tmp_path):
+    session, random = Synthetic(tmp_path), np.random.default_rng(0)
+    values = {f"m{number}": random.normal(3, size=9000) for number in range(30)}
+    values["m3"][4321], values["m20"][:] = np.nan, 1
+    board = Board(open_archive(session.path))
+    for piece in np.split(np.arange(9000), [1, 2500, 2537]):
+        session.log({name: own[piece] for name, own in values.items()})
+        part = board.part("metrics")
+    for one in part["series"]:
+        alone = Envelope(smoothed=True)
+        alone.extend(np.arange(9000), np.arange(9000), values[one["name"]])
+        for key in ("step", "value"):
+            np.testing.assert_array_equal(one[key], alone.points()[key])
+        np.testing.assert_allclose(one["smooth"], alone.points()["smooth"], rtol=1e-6)
+        assert one["mean"] == pytest.approx(alone.mean)
+
+
 def test_one_spike_in_ten_million_points_is_kept():
     values, steps = np.zeros(10_000_000), np.arange(10_000_000)
     values[7_654_321] = 1
