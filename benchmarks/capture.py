@@ -60,12 +60,14 @@ def train(make, root, turns):
         assert dash_ext.open(session.path).metrics()["name"].to_pylist().count("auto/loss") == taken
 
 
-def pair(make, root, turns, steps_a_turn):
+def pair(make, root, turns, steps_a_turn, ours_first=False):
     """Two processes, without and with us, train side by side and swap cores at every turn, so that
     a busy spell hits them alike. Our threads share the one core of the loop that they record.
+
+    Whichever comes second is about 1% slower even if neither records, so pairs alternate that too.
     """
     context, pipes, processes = multiprocessing.get_context("spawn"), [], []
-    for folder in (None, root):
+    for folder in (root, None) if ours_first else (None, root):
         ours, theirs = context.Pipe()
         pipes.append(ours)
         processes.append(context.Process(target=train, args=(make, folder, theirs)))
@@ -83,7 +85,7 @@ def pair(make, root, turns, steps_a_turn):
         pipe.send(0)
         process.join()
         assert process.exitcode == 0
-    return totals
+    return totals[::-1] if ours_first else totals
 
 
 def one_pass(root):
@@ -121,7 +123,7 @@ def spread(figures, form):
 
 
 def tiny_model(root, turns=200, steps_a_turn=50):
-    runs = [pair(tiny, root, turns, steps_a_turn) for _ in range(5)]
+    runs = [pair(tiny, root, turns, steps_a_turn, n % 2) for n in range(8)]
     per_step = 1e6 / (turns * steps_a_turn)
     added, text = spread([(on[0] - off[0]) * per_step for off, on in runs], "+.0f")
     _, cpu = spread([(on[1] - off[1]) * per_step for off, on in runs], "+.0f")
@@ -135,7 +137,7 @@ def large_model(root, turns=80):
     # By default glibc gives large blocks back to the system or not, by chance, and that makes two
     # processes differ by a fifth.
     os.environ.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 34))
-    runs = [pair(large, root, turns, 1) for _ in range(3)]
+    runs = [pair(large, root, turns, 1, n % 2) for n in range(4)]
     slower, text = spread([100 * (on[0] / off[0] - 1) for off, on in runs], "+.1f")
     step = statistics.median(off[0] for off, _ in runs) / turns
     print(
