@@ -72,12 +72,12 @@ def opening(lab, path, title, points, tab=None):
     other, seconds = written(lab, ["other"], 10).close(), []
     for number in range(OPENINGS):
         copy = shutil.copytree(path, lab.folder / f"{path.name}-{number}")
-        show(lab, other, "other", 10)
+        show(lab, other, "other", 10, "Overview")
         seconds.append(show(lab, copy, title, points, tab))
     return statistics.median(seconds)
 
 
-def updating(lab, session, names, points):
+def updating(lab, session, names, points, steps=50):
     """The median seconds that an update costs the page's main thread, and the server."""
     devtools = lab.page.context.new_cdp_session(lab.page)
     devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
@@ -92,8 +92,8 @@ def updating(lab, session, names, points):
     page, server = [], []
     for _ in range(UPDATES + 1):
         before = spent()
-        session.log(noisy(names, 50))
-        points += 50
+        session.log(noisy(names, steps))
+        points += steps
         with lab.page.expect_response(lambda answer: "api/frame" in answer.url) as answer:
             lab.page.evaluate(PAINTED, [names[0], points, None, None])
         page.append(spent() - before)
@@ -151,6 +151,11 @@ def measure(lab):
         assert lab.panel.locator("canvas").count() == len(names)
         label = f"an update of 12 charts, smoothing {smoothing}, main thread"
         report(label, f"{seconds * 1000:.1f} ms", "under 30 ms", seconds < UPDATE_TARGET)
+
+    # So many steps move the axis, and then each chart is painted whole.
+    seconds, _ = updating(lab, session, names, session.steps, steps=2048)
+    label = "the same with 2,048 steps each, main thread"
+    report(label, f"{seconds * 1000:.1f} ms", "under 30 ms", seconds < UPDATE_TARGET)
 
     draws, requests = hidden(lab, session, names)
     figure = f"{draws} draws, {requests} requests"

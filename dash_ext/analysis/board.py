@@ -21,6 +21,7 @@ from dash_ext.analysis.metric_order import arranged
 from dash_ext.analysis.read_ahead import read_ahead
 from dash_ext.analysis.report_parts import Notices, Reports
 from dash_ext.analysis.resumes import MetricCurves, split
+from dash_ext.analysis.sent_curves import SentCurves
 from dash_ext.analysis.tensor_parts import RecordedTensors, Weights
 from dash_ext.analysis.timeline import Timeline
 from dash_ext.records import columns
@@ -57,6 +58,7 @@ class Board:
         self._id = uuid.uuid4().hex[:8]
         self._cursors: dict[str, Cursor] = {}
         self._rows: Counter[str] = Counter()
+        self._sent = SentCurves()
         self._reports, self._notices = Reports(), Notices()
         self._resumes, self._metrics, timeline = Resumes(), MetricCurves(), Timeline()
         # How many resumes the metrics were split by, and the highest step among them.
@@ -125,6 +127,11 @@ class Board:
                 if have.get(name) != revision:
                     changed[name] = self._makers[name]() | {"revision": revision}
         return changed
+
+    def continuations(self, have: Mapping[str, str]) -> dict[str, Part]:
+        """`changes`, without the beginnings of arrays that the revisions in `have` hold."""
+        changed = self.changes(have, have).items()
+        return {name: self._sent.shortened(name, part, have[name]) for name, part in changed}
 
     def findings(self) -> list[Finding]:
         with self._lock:

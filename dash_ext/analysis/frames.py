@@ -2,14 +2,18 @@
 
 A frame is a little-endian uint32, that many bytes of JSON, and then arrays. In the JSON each
 array is `{"$array": [bytes per value, offset, length]}`; offsets count from the JSON's end.
+A fourth number says how many values come before these, from the array that the browser has there.
 """
 
 import base64
 import json
 import struct
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from dash_ext.records.columns import Array
 
 Part = dict[str, Any]
 
@@ -21,21 +25,35 @@ _KEPT_TYPES: dict[type, np.dtype[Any]] = {np.uint8: np.dtype("u1"), np.float32: 
 _DOUBLE = np.dtype("<f8")
 
 
+@dataclass(frozen=True)
+class Continued:
+    """An array that begins with the first `kept` values of the one that it replaces."""
+
+    kept: int
+    rest: Array
+
+
 def pack(content: Part) -> bytes:
-    arrays = bytearray()
+    pieces: list[bytes] = []
+    size = 0
 
     def place(values: Any) -> Part:
+        nonlocal size
+        if isinstance(values, Continued):
+            return {"$array": [*place(values.rest)["$array"], values.kept]}
         if not isinstance(values, np.ndarray):
             raise TypeError(f"a frame cannot hold a {type(values).__name__}")
         dtype = _KEPT_TYPES.get(values.dtype.type, _DOUBLE)
-        reference = {"$array": [dtype.itemsize, len(arrays), len(values)]}
-        arrays.extend(values.astype(dtype, copy=False).tobytes())
-        arrays.extend(bytes(-len(arrays) % _ALIGNMENT))
+        reference = {"$array": [dtype.itemsize, size, len(values)]}
+        data = values.astype(dtype, copy=False).tobytes()
+        padding = -len(data) % _ALIGNMENT
+        pieces.extend((data, bytes(padding)))
+        size += len(data) + padding
         return reference
 
     text = json.dumps(content, default=place, allow_nan=False, separators=(",", ":")).encode()
     text += b" " * (-(4 + len(text)) % _ALIGNMENT)
-    return struct.pack("<I", len(text)) + text + arrays
+    return b"".join([struct.pack("<I", len(text)), text, *pieces])
 
 
 def pack_as_text(parts: dict[str, Part]) -> str:

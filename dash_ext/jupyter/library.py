@@ -133,11 +133,19 @@ class Library:
         return alerts
 
     def sessions(
-        self, kernel: str, notebook: str, table: bool = False, columns: list[str] | None = None
+        self,
+        kernel: str,
+        notebook: str,
+        table: bool = False,
+        columns: list[str] | None = None,
+        chosen: str = "",
     ) -> Part:
-        """All sessions, the newest first, which of them is this notebook's, and their `table`."""
+        """All sessions, the newest first, which of them is this notebook's, and their `table`.
+
+        The `chosen` session is among them even if no search has come upon its folder.
+        """
         document = self._served.resolve(notebook) if notebook else None
-        roots = self._find_roots(document)
+        roots = self._find_roots(document, self._served.resolve(chosen) if chosen else None)
         found = self._index.entries(roots, digests=table)
         # Named once a folder, since naming a path takes as long as listing a session.
         folders = {root: self._served.name(root) for root in roots}
@@ -158,13 +166,16 @@ class Library:
             "table": table_part(found, columns) if table else None,
         }
 
-    def _find_roots(self, document: Path | None) -> set[Path]:
+    def _find_roots(self, document: Path | None, chosen: Path | None) -> set[Path]:
         if time.monotonic() - self._searched > _SEARCH_AGAIN_SECONDS:
             self._searched = time.monotonic()
             self._roots = self._roots | self._search()
         known = {pointer.session.parent for pointer in rendezvous.all_pointers(self._connections)}
         if document is not None:
             known.add(document.parent / layout.ROOT_NAME)
+        with contextlib.suppress(OSError):
+            if chosen is not None and is_session(chosen):
+                known.add(chosen.parent)
         self._roots = self._roots | known
         candidates = {self._served.root / layout.ROOT_NAME, *self._served.folders, *self._roots}
         return set(filter(None, map(self._served.resolve, candidates)))

@@ -24,6 +24,16 @@ from dash_ext.jupyter.rendezvous import Served
 from dash_ext.store import catalog, exporting, layout
 
 _CHUNK_BYTES = 1 << 20
+_REUSED_BYTES = 16 << 20
+
+
+def _reuse_memory() -> None:
+    """Have glibc keep the buffers of one segment for the next.
+
+    It returns spare memory to the system above twice the largest block that it has freed so far,
+    and faulting those pages in again is a quarter of the work of reading a long session.
+    """
+    bytes(_REUSED_BYTES)
 
 
 class _Kernel(Handler):
@@ -52,10 +62,12 @@ class _Frame(Handler):
         if not have.keys() <= PARTS.keys():
             raise web.HTTPError(400, f"the parts are {', '.join(PARTS)}")
         target = [self.argument(name) for name in ("path", "kernel", "process")]
+        continued = bool(self.argument("continued"))
 
         def frame() -> bytes:
             path, board = self.library.board(*target)
-            return pack({"path": path, "parts": board.changes(have, have)})
+            parts = board.continuations(have) if continued else board.changes(have, have)
+            return pack({"path": path, "parts": parts})
 
         await self.finish(await self.read(frame), set_content_type="application/octet-stream")
 
@@ -129,6 +141,7 @@ class DashExt(ExtensionApp):
             tuple(Path(folder).expanduser().resolve() for folder in folders),
         )
         served.announce()
+        _reuse_memory()
         connections = Path(self.serverapp.runtime_dir)
         library = Library(served, connections)
         # Never stopped: the server shuts its kernels down after it has stopped its extensions.

@@ -22,12 +22,14 @@ class _Sessions(Handler):
     @web.authenticated
     @authorized
     async def get(self) -> None:
-        kernel, notebook, table = map(self.argument, ("kernel", "notebook", "table"))
+        kernel, notebook, table, chosen = map(
+            self.argument, ("kernel", "notebook", "table", "chosen")
+        )
         # `table` is "default" for columns of our choice, and "chosen" for those named.
         columns = self.get_query_arguments("column", strip=False) if table == "chosen" else None
 
         def listing() -> str:
-            return json.dumps(self.library.sessions(kernel, notebook, bool(table), columns))
+            return json.dumps(self.library.sessions(kernel, notebook, bool(table), columns, chosen))
 
         await self.finish(await self.read(listing))
 

@@ -76,9 +76,14 @@ export function formatReading(value: number, unit: string): string {
     : `${formatNumber(value, 3)} ${SUFFIXES[unit] ?? unit}`;
 }
 
+let dates: Intl.DateTimeFormat | undefined;
+
 export function formatDate(microseconds: number): string {
   const style = { month: 'short', day: 'numeric', hour: '2-digit', minute: '2-digit' } as const;
-  return new Date(microseconds / 1000).toLocaleString(undefined, style);
+  const date = new Date(microseconds / 1000);
+  // Unlike `toLocaleString`, a kept format throws at a date that is out of range.
+  if (Number.isNaN(date.getTime())) return String(date);
+  return (dates ??= new Intl.DateTimeFormat(undefined, style)).format(date);
 }
 
 export const plural = (count: number, noun: string): string =>

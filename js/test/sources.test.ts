@@ -2,6 +2,7 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 
 import { unpack } from '../src/sources/frames';
+import type { Parts } from '../src/sources/parts';
 import { ServerSource } from '../src/sources/server';
 
 function frame(content: object, values: number[] = [], offset = 0): Uint8Array {
@@ -15,6 +16,14 @@ function frame(content: object, values: number[] = [], offset = 0): Uint8Array {
 test.each([0, 3])('arrays are read from a frame at byte offset %i', (offset) => {
   const bytes = frame({ parts: { x: { $array: [8, 8, 2] } } }, [1, NaN, -Infinity], offset);
   expect(unpack(bytes).parts).toEqual({ x: Float64Array.of(NaN, -Infinity) });
+});
+
+test('an array is continued from the one that was there, which stays as it is', () => {
+  const had = { x: [Float64Array.of(1, 2, 3)], same: Float64Array.of(4) };
+  const parts = { x: [{ $array: [8, 0, 2, 2] }], same: { $array: [8, 16, 0, 1] } };
+  const next = unpack(frame({ parts }, [7, 8]), had as Parts).parts as typeof had;
+  expect([next.x, had.x]).toEqual([[Float64Array.of(1, 2, 7, 8)], [Float64Array.of(1, 2, 3)]]);
+  expect(next.same).toEqual(had.same);
 });
 
 beforeEach(() => {
@@ -46,7 +55,7 @@ test('only subscribed parts are polled, with their revisions, until the last vie
   await vi.advanceTimersByTimeAsync(600);
   leave();
   await vi.advanceTimersByTimeAsync(10_000);
-  expect(asked).toEqual(['a summary: metrics:', 'a summary:s1 metrics:m1']);
+  expect(asked).toEqual(['a summary: metrics: yes', 'a summary:s1 metrics:m1 yes']);
 });
 
 test('a failure is shown beside the last data, and polling recovers', async () => {

@@ -9,7 +9,7 @@ import torch
 from playwright.sync_api import expect
 
 import dash_ext
-from tests.support.lab import chart, drag, point, tab
+from tests.support.lab import chart, drag, grows, notebook_of, point, tab
 from tests.support.synthetic import Synthetic, eventful
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
@@ -62,6 +62,61 @@ def saved_texts(figure):
     assert download.value.path().read_bytes().startswith(b"\x89PNG")
     assert re.fullmatch(r"[\w=+-]+\.png", download.value.suggested_filename)
     return figure.page.evaluate("written")
+
+
+# Has a chart painted whole, as a change of theme does, and gives the most that a pixel changed by.
+REPAINT = """async (canvas) => {
+  const read = () => canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data;
+  const before = read();
+  document.body.dataset.jpThemeName += '';
+  await new Promise(requestAnimationFrame);
+  const shown = (data, i) => (i % 4 === 3 ? data[i] : (data[i] * data[i | 3]) / 255);
+  const after = read();
+  const change = (i) => Math.abs(shown(after, i) - shown(before, i));
+  return after.reduce((most, _, i) => Math.max(most, change(i)), 0);
+}"""
+
+
+def test_a_chart_that_is_painted_end_by_end_is_as_one_painted_whole(lab):
+    # Outside any folder that the server has searched.
+    session, random = Synthetic(lab.folder / "a/b/c/d/e/f"), np.random.default_rng(0)
+    session.log({"score": random.random(33_000)})
+    session.log({"val/score": np.full(3, 0.5)}, np.array([0, 16_000, 32_000]))
+    lab.page.add_init_script(SPY)
+    lab.visit()
+    lab.command("dash-ext:open", path=str(session.path.relative_to(lab.server.root)))
+    tab(lab.panel, "Metrics")
+    lab.panel.get_by_label("Smoothing").select_option("0.999")
+    score = chart(lab.panel, "score")
+    expect(score.locator("canvas")).to_be_visible()
+
+    def log(values):
+        points = int(score.get_attribute("data-points")) + len(values)
+        session.log({"score": values})
+        expect(score).to_have_attribute("data-points", str(points))
+
+    log([0.5])
+    lab.page.evaluate("written.length = 0")
+    changes_pixels(score, lambda: log(random.uniform(0.4, 0.6, 100)))
+    changes_pixels(score, lambda: log([0.1, np.nan, *random.uniform(0.6, 0.9, 150)]))
+    assert lab.page.evaluate("written") == []
+    assert score.locator("canvas").evaluate(REPAINT) < 32
+    assert "0.4" in lab.page.evaluate("written")
+    expect(lab.panel.get_by_role("navigation").locator("[aria-current=true]")).to_be_visible()
+
+
+def test_charts_draw_and_update_in_the_dashboard_widget(lab):
+    start = "import time, dash_ext\ndash_ext.start('widget')\ndash_ext.widgets.Dashboard()"
+    loop = "for step in range(10**6):\n    dash_ext.log({'loss': step % 7})\n    time.sleep(0.01)"
+    lab.open(notebook_of(start, loop))
+    lab.run_all()
+    view = lab.output(0).locator(".dx-root")
+    grows(view, "loss")
+    tab(view, "Metrics")
+    view.get_by_label("Smoothing").select_option("0.9")
+    expect(chart(view, "loss").locator(".dx-legend")).to_contain_text("~")
+    grows(view, "loss")
+    lab.is_running(1)
 
 
 def test_charts_from_the_server_in_the_dark(lab):

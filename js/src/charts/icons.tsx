@@ -1,12 +1,19 @@
 import type { JSX } from 'preact';
 
-const PATHS = {
-  save: 'M8 2v8M5 7.5l3 3 3-3M3 13.5h10',
-  pin: 'M5.5 2.5h5v4l2 3h-9l2-3zM8 9.5v5',
+const drawing = (path: string) => (
+  <svg viewBox="0 0 16 16" aria-hidden>
+    <path d={path} />
+  </svg>
+);
+
+// Made once, so that Preact passes over them in every update of every chart.
+const ICONS = {
+  save: drawing('M8 2v8M5 7.5l3 3 3-3M3 13.5h10'),
+  pin: drawing('M5.5 2.5h5v4l2 3h-9l2-3zM8 9.5v5'),
 };
 
 interface Props {
-  icon: keyof typeof PATHS;
+  icon: keyof typeof ICONS;
   label: string;
   pressed?: boolean;
   onClick: () => void;
@@ -21,9 +28,7 @@ export function IconButton({ icon, label, pressed, onClick }: Props): JSX.Elemen
       aria-pressed={pressed}
       onClick={onClick}
     >
-      <svg viewBox="0 0 16 16" aria-hidden>
-        <path d={PATHS[icon]} />
-      </svg>
+      {ICONS[icon]}
     </button>
   );
 }

@@ -11,6 +11,10 @@ import type { Pen } from './overlays';
 const PIXELS_PER_POINT = 2;
 const HEIGHTS = 10;
 
+// Each column's ends. All charts share these, since making a typed array costs more than filling it.
+let tops = new Float32Array();
+let bottoms = new Float32Array();
+
 export function isJagged(
   { x, y }: Line,
   range: Range,
@@ -36,15 +40,17 @@ export function drawJagged(
 ): void {
   const unit = Math.max(1, Math.round(devicePixelRatio));
   const columns = Math.floor(bbox.width / unit) + 1;
-  const tops = new Float32Array(columns).fill(Infinity);
-  const bottoms = new Float32Array(columns).fill(-Infinity);
+  if (tops.length < columns)
+    [tops, bottoms] = [new Float32Array(columns), new Float32Array(columns)];
+  tops.fill(Infinity);
+  bottoms.fill(-Infinity);
   const touch = (column: number, down: number) => {
     if (down < tops[column]) tops[column] = down;
     if (down > bottoms[column]) bottoms[column] = down;
   };
   let lastAcross = NaN;
   let lastDown = NaN;
-  for (let i = 0; i < x.length; i++) {
+  for (let i = Math.max(0, upTo(x, pen.from, false) - 1); i < x.length; i++) {
     const across = (pen.x(x[i]) - bbox.left) / unit;
     const down = pen.y(y[i]);
     if (across >= 0 && across < columns) touch(Math.floor(across), down);
@@ -64,6 +70,7 @@ export function drawJagged(
   ctx.save();
   ctx.fillStyle = colour;
   for (let column = 0; column < columns; column++) {
+    if (tops[column] === Infinity) continue;
     const top = Math.round(Math.max(bbox.top, tops[column] - unit / 2));
     const bottom = Math.round(Math.min(bbox.top + bbox.height, bottoms[column] + unit / 2));
     if (bottom > top) ctx.fillRect(Math.round(bbox.left) + column * unit, top, unit, bottom - top);

@@ -8,6 +8,7 @@ import { IconButton } from './icons';
 import { saveImage } from './image';
 import { type Area, type Line, nearest, passes } from './lines';
 import { type Axes, fullRange, type Gestures, Plot, type Scene } from './plot';
+import { withRoom } from './repaint';
 import { usePointing } from './use-pointing';
 import { useVisible } from './visibility';
 
@@ -36,6 +37,8 @@ export interface ChartView {
 
 // A model may have a learning rate for each of its layers.
 const LEGEND_ENTRIES = 8;
+// Characters that nearly every value fits in, with its average or without.
+const VALUE_ROOM = { raw: 7, smoothed: 15 };
 // As shares of the width: how near the cursor must be to a mark to read it, and a key's move.
 const NEAR = 0.012;
 const KEY_MOVE = 0.02;
@@ -54,7 +57,13 @@ export function LineChart(props: Props): JSX.Element {
   const zoom = chosen?.axis === axisKey(x, against) ? chosen : null;
   const [cut, setCut] = useState(false);
   const drawn = useMemo(() => lines.filter((line) => line.x.length).flatMap(passes), [lines]);
-  const range = useMemo(() => zoom?.range ?? fullRange(drawn, x), [zoom, drawn, x]);
+  // A curve fills its chart exactly, until it grows.
+  const [firstCount] = useState(count);
+  const growing = count !== firstCount && x !== 'metric';
+  const range = useMemo(
+    () => zoom?.range ?? (growing ? withRoom(fullRange(drawn, x)) : fullRange(drawn, x)),
+    [zoom, growing, drawn, x],
+  );
   const pointing = usePointing(drawn, x, range, visible, props.clock);
   const { cursor, marks } = pointing;
   const at =
@@ -134,6 +143,18 @@ export function LineChart(props: Props): JSX.Element {
     if (!unit) return formatNumber(y, at === null ? 4 : 6);
     return Number.isNaN(y) ? 'unknown' : formatReading(y, unit);
   };
+  const entries = points.slice(0, LEGEND_ENTRIES).map(({ line, i }) => {
+    const smooth = line.smooth && ` ~${unit ? say(line.smooth[i]) : formatNumber(line.smooth[i])}`;
+    return { line, i, value: say(line.y[i]), smooth };
+  });
+  // A value beside the title has a width of its own, or each update would lay out the title anew.
+  const beside = lines.length > 1 ? [] : entries;
+  const room = Math.max(
+    0,
+    ...beside.map(({ value, smooth = '' }) =>
+      Math.max(VALUE_ROOM[smooth ? 'smoothed' : 'raw'], value.length + smooth.length + 1),
+    ),
+  );
   const places = points.map(({ line, i }) => line.x[i]);
   const place =
     at === null ? places.at(0) : places.sort((a, b) => Math.abs(a - at) - Math.abs(b - at)).at(0);
@@ -147,6 +168,7 @@ export function LineChart(props: Props): JSX.Element {
       class="dx-card dx-chart dx-line-chart"
       aria-label={title}
       data-points={count}
+      style={{ '--dx-value': `${room}ch` }}
       ref={figure}
     >
       <figcaption>
@@ -164,14 +186,14 @@ export function LineChart(props: Props): JSX.Element {
         </span>
       </figcaption>
       <div class="dx-legend" data-smoothed={lines.some(({ smooth }) => smooth)}>
-        {points.slice(0, LEGEND_ENTRIES).map(({ line, i }, n) => (
+        {entries.map(({ line, i, value, smooth }, n) => (
           <span key={n} title={String(line.y[i])}>
             {lines.length > 1 && <i style={{ background: line.colour }} />}
             {lines.length > 1 && <span class="dx-name">{line.label} </span>}
-            <b>{say(line.y[i])}</b>
+            <b>{value}</b>
             {line.smooth && (
               <span class="dx-muted" title={`Smoothed: ${line.smooth[i]}`}>
-                {` ~${unit ? say(line.smooth[i]) : formatNumber(line.smooth[i])}`}
+                {smooth}
               </span>
             )}
           </span>

@@ -4,13 +4,15 @@ import type uPlot from 'uplot';
 
 import { ALERT } from './colours';
 import type { Mark } from './cursor';
-import type { Area, Line } from './lines';
+import { type Area, type Line, upTo } from './lines';
 
 export type PlacedMark = Pick<Mark, 'kind' | 'tag' | 'text'> & { x: number };
 
 /** From values to the canvas's pixels. NaN is what cannot be drawn. */
 export interface Pen {
   chart: uPlot;
+  /** What lies before this x is not being painted. */
+  from: number;
   x: (value: number) => number;
   y: (value: number) => number;
 }
@@ -46,7 +48,7 @@ export function markNonFinite({ chart: { ctx, bbox }, ...pen }: Pen, lines: Line
   ctx.save();
   ctx.fillStyle = ALERT;
   for (const line of lines) {
-    for (let i = 0; i < line.y.length; i++) {
+    for (let i = upTo(line.x, pen.from, false); i < line.y.length; i++) {
       if (Number.isFinite(line.y[i])) continue;
       const x = pen.x(line.x[i]);
       if (x >= bbox.left - 1 && x <= bbox.left + bbox.width + 1) {

@@ -5,6 +5,7 @@ import { ALERT, onThemeChange } from './colours';
 import { drawJagged, isJagged } from './jagged';
 import { align, type Area, extent, fit, type Line, upTo } from './lines';
 import { drawMarks, markNonFinite, type Pen, type PlacedMark, shadeAreas } from './overlays';
+import { firstChange, type Picture, within } from './repaint';
 import { type Scale, type ScaleOptions, verticalScale, withoutOutliers } from './scales';
 
 export interface Axes extends ScaleOptions {
@@ -35,6 +36,11 @@ const DRAG_PIXELS = 4;
 // A stroked line keeps the lowest and highest point of every so many pixels.
 const PIXELS_PER_BEND = 3;
 
+// Beyond a point, ink may reach so far: its dot, the join of a stroke, or the mark of a NaN.
+const INK_PIXELS = 5;
+// Points get dots while each has this many pixels.
+const PIXELS_PER_DOT = 14;
+
 export const fullRange = (lines: Line[], kind: AxisKind): Range =>
   widened(
     [Math.min(...lines.map(({ x }) => x[0])), Math.max(...lines.map(({ x }) => x[x.length - 1]))],
@@ -52,6 +58,10 @@ export class Plot {
   // Kept, because asking for it in the middle of an update would lay the page out again.
   private ink?: string;
   private drawnSize = { width: 0, height: 0 };
+  private painted?: Picture;
+  private coming?: { picture: Picture; data: uPlot.AlignedData };
+  // While only the right end is painted, the x where that begins.
+  private from = -Infinity;
   private size: { width: number; height: number };
   private readonly resizer = new ResizeObserver(() => this.resize());
   private readonly stopTheme = onThemeChange(() => {
@@ -110,17 +120,28 @@ export class Plot {
 
     const styles = strokes.map((line) => styleOf(line, axes));
     const layout = JSON.stringify([axes.unit, styles]);
+    // One point more can take the dots from all.
+    const dotted = (xs.length - 1) * PIXELS_PER_DOT <= width && xs;
+    const jagged = this.jagged.map(inkOf);
+    const frame = [layout, this.size, axes, range, scale.ends, scene.marks, dotted, jagged];
+    const picture = {
+      frame: JSON.stringify([frame, this.areas().length]),
+      lines: [...lines, ...this.jagged, ...strokes],
+    };
     if (this.chart && layout === this.layout) {
-      if (this.drawnSize !== this.size) this.chart.setSize(this.size);
-      this.chart.setData(data);
-      this.chart.redraw(false, true);
+      // After all the changes to the page, since a canvas's text makes the browser lay it out.
+      if (!this.coming) queueMicrotask(() => this.paint());
+      this.coming = { picture, data };
     } else {
       this.layout = layout;
       this.chart?.destroy();
       this.chart = new uPlot(this.options(styles), data, this.element);
+      this.chart.ctx.canvas.addEventListener('contextrestored', () =>
+        this.chart?.redraw(false, true),
+      );
       this.listen(this.chart.over);
+      [this.painted, this.coming, this.drawnSize] = [picture, undefined, this.size];
     }
-    this.drawnSize = this.size;
     const beyond = (value: number) => Math.abs((scale.place(value) ?? 0.5) - 0.5) > 0.5;
     return !!axes.robust && extremes.some((line) => line.some(beyond));
   }
@@ -128,14 +149,39 @@ export class Plot {
   /** An element, so that moving it draws nothing. */
   showCursor(x: number | null): void {
     const share = x === null || !this.scene ? NaN : shareOf(x, this.scene.range);
-    this.cursor.hidden = !(share >= 0 && share <= 1);
-    if (!this.cursor.hidden) this.cursor.style.left = `${share * 100}%`;
+    const shown = share >= 0 && share <= 1;
+    this.cursor.toggleAttribute('hidden', !shown);
+    if (shown) this.cursor.style.left = `${share * 100}%`;
   }
 
   destroy(): void {
     this.resizer.disconnect();
     this.stopTheme();
     this.chart?.destroy();
+    this.coming = undefined;
+  }
+
+  private paint(): void {
+    const { chart, coming, scene } = this;
+    if (!chart || !coming || !scene) return;
+    const change = this.areas().length ? -Infinity : firstChange(this.painted, coming.picture);
+    [this.painted, this.coming] = [coming.picture, undefined];
+    if (change === Infinity) return;
+    const draw = () =>
+      chart.batch(() => {
+        if (this.drawnSize !== this.size) chart.setSize((this.drawnSize = this.size));
+        chart.setData(coming.data);
+        chart.redraw(false, true);
+      });
+    const { left, top, width, height } = chart.bbox;
+    const reach = INK_PIXELS * devicePixelRatio;
+    const edge = Math.floor(width * Math.min(1, shareOf(change, scene.range)) - reach);
+    if (!(edge > 0)) return draw();
+    this.from = valueAt((edge - reach) / width, scene.range);
+    // The labels, which are to the left and below, stay as they are.
+    const bottom = Math.floor(top + height + reach);
+    within(chart.ctx, [Math.floor(left + edge), 0, chart.ctx.canvas.width, bottom], draw);
+    this.from = -Infinity;
   }
 
   private areas(): Area[] {
@@ -190,16 +236,19 @@ export class Plot {
       font: `11px ${family}`,
       ticks: { show: false },
       splits: () => ticks().map(({ at }) => at),
-      values: () => ticks().map(({ label }) => label),
+      values: () => ticks().map(({ label }) => (this.from === -Infinity ? label : null)),
     });
     const longest = (ticks: Scale['ticks']) =>
       Math.max(4, ...ticks.map(({ label }) => label.length));
     const drawing = (draw: (pen: Pen, scene: Scene) => void) => (chart: uPlot) => {
-      const { scene, scale } = this;
+      const { scene, scale, from } = this;
       if (!scene) return;
       const { left, top, width, height } = chart.bbox;
       const x = (value: number) => left + width * shareOf(value, scene.range);
-      draw({ chart, x, y: (value) => top + height * (1 - (scale.place(value) ?? NaN)) }, scene);
+      draw(
+        { chart, from, x, y: (value) => top + height * (1 - (scale.place(value) ?? NaN)) },
+        scene,
+      );
     };
     // Half of the last label may stand beyond the axis.
     const overhang = () => Math.max(16, 3.2 * longest(this.ticks.filter(({ at }) => at > 0.9)));
@@ -253,7 +302,7 @@ function styleOf(line: Line, axes: Axes): uPlot.Series {
     width: 1.5,
     pxAlign: 0,
     dash: line.dashed ? [4, 3] : undefined,
-    points: { size: 4, width: 1, space: 14, fill: inkOf(line), filter: pointsToMark },
+    points: { size: 4, width: 1, space: PIXELS_PER_DOT, fill: inkOf(line), filter: pointsToMark },
   };
 }
 

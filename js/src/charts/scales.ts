@@ -6,11 +6,14 @@
  */
 
 import { formatBytes, formatNumber, formatSeconds, formatTicks } from '../format';
+import { jumpOf } from './repaint';
 
 export interface Scale {
   /** A value's height, or null for one that cannot be drawn. */
   place: (value: number) => number | null;
   ticks: { at: number; label: string }[];
+  /** Two scales of one kind place values alike if these are equal. */
+  ends: number[];
 }
 
 export interface ScaleOptions {
@@ -74,12 +77,17 @@ export function verticalScale(
   if (high < low) [low, high] = [0, 0];
   const size = Math.max(Math.abs(low), Math.abs(high), log ? 1 : 0);
   const flat = high - low <= Math.max(size * FINEST, 1e-300);
+  if (!flat) {
+    const jump = jumpOf(high - low);
+    [low, high] = [Math.floor(low / jump) * jump, Math.ceil(high / jump) * jump];
+  }
   const margin = flat ? (log ? 0.3 : size > 1e-300 ? size / 10 : 0.25) : (high - low) * MARGIN;
   [low, high] = [unit && !log ? low : low - margin, high + margin];
 
   const place = (value: number) => {
-    const height = (measure(value) - low) / (high - low);
-    return Number.isFinite(measure(value)) ? Math.max(-FARTHEST, Math.min(FARTHEST, height)) : null;
+    const measured = measure(value);
+    const height = (measured - low) / (high - low);
+    return Number.isFinite(measured) ? Math.max(-FARTHEST, Math.min(FARTHEST, height)) : null;
   };
   const linear = (from: number, to: number) =>
     multiples(from, to, roundStep(to / (most + 1) - from / (most + 1), unit));
@@ -103,5 +111,9 @@ export function verticalScale(
         : decades
           ? ticks.map((t) => formatNumber(t))
           : formatTicks(ticks);
-  return { place, ticks: ticks.map((tick, n) => ({ at: place(tick) ?? 0, label: labels[n] })) };
+  return {
+    place,
+    ends: [low, high],
+    ticks: ticks.map((tick, n) => ({ at: place(tick) ?? 0, label: labels[n] })),
+  };
 }

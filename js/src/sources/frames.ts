@@ -8,18 +8,42 @@ export interface Frame {
   parts: Parts;
 }
 
-export function unpack(bytes: Uint8Array): Frame {
+// Continued arrays share buffers of this size, since making one costs more than filling it.
+const SHARED_BYTES = 1 << 17;
+
+type Holder = Record<string, unknown>;
+
+/** `had` are the parts whose revisions the request named, and whose arrays the frame may continue. */
+export function unpack(bytes: Uint8Array, had?: Parts): Frame {
   // A widget's buffer may be a view at any offset, and typed arrays need aligned memory.
   const { buffer, byteOffset } = bytes.byteOffset % 8 ? bytes.slice() : bytes;
   const length = new DataView(buffer, byteOffset).getUint32(0, true);
   const text = new TextDecoder().decode(bytes.subarray(4, 4 + length));
-  return JSON.parse(text, (_key, value: { $array?: unknown } | null) => {
-    if (!Array.isArray(value?.$array)) return value;
-    const [size, offset, count] = value.$array as number[];
-    const start = byteOffset + 4 + length + offset;
-    if (size === 1) return new Uint8Array(buffer, start, count);
-    return size === 4
-      ? new Float32Array(buffer, start, count)
-      : new Float64Array(buffer, start, count);
-  }) as Frame;
+  let shared = new ArrayBuffer(0);
+  let used = 0;
+
+  function array([size, offset, count, kept]: number[], old: unknown): unknown {
+    const Typed = size === 1 ? Uint8Array : size === 4 ? Float32Array : Float64Array;
+    const rest = new Typed(buffer as ArrayBuffer, byteOffset + 4 + length + offset, count);
+    if (!kept) return rest;
+    const needed = Math.ceil(((kept + count) * size) / 8) * 8;
+    if (used + needed > shared.byteLength) {
+      [shared, used] = [new ArrayBuffer(Math.max(needed, SHARED_BYTES)), 0];
+    }
+    const whole = new Typed(shared, used, kept + count);
+    used += needed;
+    whole.set((old as typeof rest).subarray(0, kept));
+    whole.set(rest, kept);
+    return whole;
+  }
+
+  function withArrays(holder: Holder, old?: Holder): unknown {
+    if (Array.isArray(holder.$array)) return array(holder.$array as number[], old);
+    for (const key of Object.keys(holder)) {
+      const value = holder[key] as Holder | null;
+      if (value && typeof value === 'object') holder[key] = withArrays(value, old?.[key] as Holder);
+    }
+    return holder;
+  }
+  return withArrays(JSON.parse(text) as Holder, { parts: had }) as Frame;
 }

@@ -55,10 +55,12 @@ export class ServerSource implements Source {
   async refresh(signal?: AbortSignal): Promise<void> {
     const names = new Set<PartName>(['summary', ...[...this.listeners.values()].flat()]);
     const query = Object.entries(this.target).filter(([, value]) => value) as [string, string][];
-    for (const name of names) query.push(['part', `${name}:${this.parts[name]?.revision ?? ''}`]);
+    const had = this.parts;
+    for (const name of names) query.push(['part', `${name}:${had[name]?.revision ?? ''}`]);
+    query.push(['continued', 'yes']);
     try {
       const response = await this.ask('frame', query, signal);
-      const frame = unpack(new Uint8Array(await response.arrayBuffer()));
+      const frame = unpack(new Uint8Array(await response.arrayBuffer()), had);
       if (!this.error && Object.keys(frame.parts).length === 0) return;
       // One session's parts must never show beside another's.
       this.parts = { ...(frame.path === this.target.path ? this.parts : {}), ...frame.parts };

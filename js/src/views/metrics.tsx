@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from 'preact';
-import { useEffect, useMemo, useState } from 'preact/hooks';
+import { useCallback, useEffect, useMemo, useState } from 'preact/hooks';
 
 import { IconButton } from '../charts/icons';
 import { formatInteger, plural } from '../format';
@@ -65,10 +65,13 @@ export function Metrics({ wanted }: { wanted?: { metric?: string } }): JSX.Eleme
   });
   // What a search finds is shown, even in a group that is kept closed.
   const [closedInSearch, setClosedInSearch] = useState<string[]>([]);
-  const set = (changes: Partial<Drawing>) => setDrawing((old) => ({ ...old, ...changes }));
+  const set = useCallback(
+    (changes: Partial<Drawing>) => setDrawing((old) => ({ ...old, ...changes })),
+    [],
+  );
   useEffect(() => {
     if (wanted?.metric !== undefined) set({ search: wanted.metric });
-  }, [wanted]);
+  }, [wanted, set]);
   const { search, log, robust, abandoned } = drawing;
   useEffect(() => setClosedInSearch([]), [search]);
 
@@ -81,10 +84,24 @@ export function Metrics({ wanted }: { wanted?: { metric?: string } }): JSX.Eleme
     () => all.filter(({ name }) => name === drawing.against),
     [all, drawing.against],
   );
-  if (!metrics) return <Loading />;
-  if (!charts.length && !metrics.abandoned.length) return <NoMetrics />;
-
   const x = drawing.x === 'metric' && !against.length ? 'step' : drawing.x;
+  // New points change nothing in the controls, whose menu may have a thousand names.
+  const names = useMemo(() => JSON.stringify(namesOf(all)), [all]);
+  const resumed = !!metrics?.abandoned.length;
+  const controls = useMemo(
+    () => (
+      <MetricControls
+        drawing={{ ...drawing, x }}
+        names={JSON.parse(names) as string[]}
+        resumed={resumed}
+        onChange={set}
+      />
+    ),
+    [drawing, x, names, resumed, set],
+  );
+  if (!metrics) return <Loading />;
+  if (!charts.length && !resumed) return <NoMetrics />;
+
   const found = charts.filter(([, series]) => series.some(({ name }) => contains(name, search)));
   // A chart keeps its pin when a validation curve joins it and changes its title.
   const keys = ([title, series]: Chart) => [title, ...namesOf(series)];
@@ -138,12 +155,7 @@ export function Metrics({ wanted }: { wanted?: { metric?: string } }): JSX.Eleme
 
   return (
     <>
-      <MetricControls
-        drawing={{ ...drawing, x }}
-        names={namesOf(all)}
-        resumed={metrics.abandoned.length > 0}
-        onChange={set}
-      />
+      {controls}
       {found.length === 0 && (
         <Empty>
           {charts.length

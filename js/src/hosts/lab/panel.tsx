@@ -39,14 +39,16 @@ export function Panel(props: Props): JSX.Element {
   useEffect(() => followActiveNotebook(notebooks, setActive), [notebooks]);
   const { listing, tabled, error, actions } = useListing(connection, {
     active: visible && view !== 'compare' ? active : undefined,
+    chosen,
     table: view === 'table',
     columns,
   });
 
   const listed = listing?.sessions.filter(({ hidden }) => !hidden) ?? [];
   const newest = active?.notebook ? null : listed.at(0)?.path;
-  // A session that was picked may have been deleted since.
-  const picked = listing?.sessions.some(({ path }) => path === chosen) ? chosen : null;
+  // A session that was picked shows without waiting for a list, which may tell that it is gone.
+  const gone = listing?.chosen === chosen && !listing.sessions.some(({ path }) => path === chosen);
+  const picked = gone ? null : chosen;
   const shown = picked ?? listing?.current ?? newest ?? null;
   // A finding in the notebook's own session must not stop the panel from following the notebook.
   const settled = useRef<WantedFinding | undefined>(undefined);
@@ -74,6 +76,11 @@ export function Panel(props: Props): JSX.Element {
   }
 
   const { treemapAddress } = connection;
+  // A running session changes the list every second, which is no reason to render the dashboard.
+  const dashboard = useMemo(
+    () => source && <Root {...{ source, cells, wanted, treemapAddress }} />,
+    [source, cells, wanted, treemapAddress],
+  );
   // The table stays in the page while another view shows, and so keeps its sort, filter and scroll.
   return (
     <div class="dx-panel" ref={element}>
@@ -100,11 +107,7 @@ export function Panel(props: Props): JSX.Element {
             />
           )}
           <div class="dx-panel-main">
-            {source ? (
-              <Root {...{ source, cells, wanted, treemapAddress }} />
-            ) : (
-              <Nothing listing={listing} error={error} active={active} />
-            )}
+            {dashboard ?? <Nothing listing={listing} error={error} active={active} />}
           </div>
         </div>
       )}

@@ -10,6 +10,8 @@ const PAUSE = 1000;
 const PENDING_PAUSE = 100;
 // Changes to many sessions come one after another, and need only one new list.
 const SETTLE = 50;
+// Beside a dashboard, a list in which only steps have moved on is painted again this seldom.
+const PROGRESS_PAUSE = 5000;
 const COLUMNS_KEY = 'dash-ext:columns';
 
 export interface Listing {
@@ -19,11 +21,14 @@ export interface Listing {
   /** The active kernel records somewhere that the server does not serve. */
   unserved: boolean;
   table: TablePart | null;
+  /** The session that was picked when this was asked for. It is listed if it exists. */
+  chosen: string | null;
 }
 
 interface Wanted {
   /** Without one, nothing is asked. */
   active?: ActiveNotebook;
+  chosen: string | null;
   table: boolean;
   columns: string[] | null;
 }
@@ -36,24 +41,40 @@ interface Listed {
   actions: SessionActions;
 }
 
+const withoutProgress = (listing: Listing): string =>
+  JSON.stringify({
+    ...listing,
+    sessions: listing.sessions.map((one) => ({
+      ...one,
+      step: one.step === null,
+      updated: 0,
+      memory: 0,
+    })),
+  });
+
 /** The server's sessions, kept current, and the ways to change them. */
-export function useListing(connection: Connection, { active, table, columns }: Wanted): Listed {
+export function useListing(connection: Connection, wanted: Wanted): Listed {
+  const { active, chosen, table, columns } = wanted;
   const [state, setState] = useState<Omit<Listed, 'actions'>>({});
   const [changes, changed] = useReducer((count: number) => count + 1, 0);
   useEffect(() => {
     if (!active) return;
     const query = Object.entries({ ...active });
+    if (chosen) query.push(['chosen', chosen]);
     if (table) query.push(['table', columns ? 'chosen' : 'default']);
     for (const column of (table && columns) || []) query.push(['column', column]);
-    let before: string | undefined;
+    let before: { text: string; gist: string; time: number } | undefined;
     return poll(async (signal) => {
       const started = performance.now();
       try {
         const text = await (await connection.ask('sessions', query, signal)).text();
-        if (text !== before) {
-          const listing = JSON.parse(text) as Listing;
-          before = text;
-          setState(({ tabled }) => ({ listing, tabled: listing.table ? listing : tabled }));
+        if (text !== before?.text) {
+          const listing = { ...(JSON.parse(text) as Listing), chosen };
+          const gist = table ? text : withoutProgress(listing);
+          if (gist !== before?.gist || started - before.time >= PROGRESS_PAUSE) {
+            before = { text, gist, time: started };
+            setState(({ tabled }) => ({ listing, tabled: listing.table ? listing : tabled }));
+          }
           if (listing.table?.pending) return PENDING_PAUSE;
         }
       } catch (reason) {
@@ -63,7 +84,7 @@ export function useListing(connection: Connection, { active, table, columns }: W
       // A long list is asked for less often, so that it takes a small share of the server.
       return Math.max(PAUSE, 10 * (performance.now() - started));
     });
-  }, [connection, active, table, columns, changes]);
+  }, [connection, active, chosen, table, columns, changes]);
 
   const actions = useMemo((): SessionActions => {
     let timer: ReturnType<typeof setTimeout> | undefined;
