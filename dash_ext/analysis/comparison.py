@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from dash_ext.analysis import differences
-from dash_ext.analysis.curves import groups
+from dash_ext.analysis.curves import groups, narrowed
 from dash_ext.analysis.envelope import Envelope
 from dash_ext.analysis.frames import Part
 from dash_ext.analysis.report_parts import Reports
@@ -35,7 +35,7 @@ _OF_ONE_RUN = re.compile(
 class _Curve:
     def __init__(self, worker: str) -> None:
         self.worker = worker
-        self.envelope = Envelope()
+        self.envelope = Envelope(smoothed=True)
         self.bins = StepBins()
 
 
@@ -155,7 +155,8 @@ def _points(curve: _Curve | None, buckets: int) -> Part | None:
     envelope = curve.envelope
     points = envelope.points(buckets)
     counts = {"count": envelope.count, "nonfinite": envelope.nonfinite}
-    return counts | {"step": points["step"], "value": points["value"]}
+    smooth = narrowed(points["smooth"], points["value"])
+    return counts | {"step": points["step"], "value": points["value"], "smooth": smooth}
 
 
 def _by_tag(members: list[_Member]) -> list[tuple[str, list[int]]]:

@@ -56,7 +56,7 @@ def groups(batch: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[Key, Ar
     return zip(keys, rows, strict=True)
 
 
-def _compact(averages: list[Array], values: Array) -> list[Array]:
+def narrowed(averages: list[Array], values: Array) -> list[Array]:
     """Single precision, at half the size, where no chart could show the difference."""
     with np.errstate(over="ignore", under="ignore"):
         sizes = np.abs(values)
@@ -176,7 +176,7 @@ class Curves:
         if key not in self._described or self._described[key][0] != state:
             points = envelope.points(buckets)
             if self._smoothed and envelope.count:
-                points["smooth"] = _compact(points["smooth"], points["value"])
+                points["smooth"] = narrowed(points["smooth"], points["value"])
             totals = {name: getattr(envelope, name) for name in ("count", "nonfinite", "mean")}
             self._described[key] = state, totals | points
         return self._described[key][1]

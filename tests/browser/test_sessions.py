@@ -153,6 +153,8 @@ def test_a_selection_is_compared_and_a_hidden_view_asks_for_nothing(lab):
     )
     assert own.startswith(strokes[0][0])
     assert len(set(map(tuple, strokes))) == 6
+    panel.get_by_label("Smoothing").select_option("0.9")
+    expect(loss.locator(".dx-legend")).to_contain_text("~")
     table.press("Mean of seeds")
     expect(lines.get_by_role("button")).to_have_text(["lr=0.013 runs", "lr=0.13 runs"])
     expect(loss).to_contain_text("faint where runs are missing")

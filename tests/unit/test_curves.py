@@ -11,6 +11,7 @@ import dash_ext
 from dash_ext import api
 from dash_ext.analysis import curve_query, still
 from dash_ext.analysis.board import Board
+from dash_ext.analysis.comparison import Comparison
 from dash_ext.analysis.curve_query import CurveQuery, answer
 from dash_ext.analysis.envelope import BUCKETS, Envelope
 from dash_ext.analysis.metric_order import arranged
@@ -204,3 +205,14 @@ def test_a_figure_is_smoothed_over_its_faint_raw_line_and_keeps_markup_as_text(t
     assert all(label.startswith("&lt;b&gt;x") for label in labels)
     with pytest.raises(ValueError, match=r"one of 0\.6, 0\.9"):
         recording.figure("<b>x", smoothing=0.5)
+
+
+def test_compared_curves_have_the_averages_of_every_point(tmp_path):
+    runs = np.random.default_rng(0).uniform(1, 2, (2, 5000))
+    sessions = [Synthetic(tmp_path) for _ in runs]
+    for session, values in zip(sessions, runs, strict=True):
+        session.log({"loss": values})
+    (metric,) = Comparison([session.close() for session in sessions]).part()["metrics"]
+    for curve, values in zip(metric["curves"], runs, strict=True):
+        expected = plain_average(values, WEIGHTS[2])[curve["step"].astype(int)]
+        np.testing.assert_allclose(curve["smooth"][2], expected, rtol=1e-6)

@@ -11,6 +11,8 @@ export interface ComparedCurve {
   nonfinite: number;
   step: Float64Array;
   value: Float64Array;
+  /** The full curve's moving average at these points, for each of WEIGHTS. */
+  smooth?: (Float32Array | Float64Array)[];
 }
 
 export interface Spread {

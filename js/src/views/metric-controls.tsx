@@ -23,8 +23,27 @@ interface Props {
   onChange: (changes: Partial<Drawing>) => void;
 }
 
-export function MetricControls({ drawing, names, resumed, onChange }: Props): JSX.Element {
+export function Smoothing(): JSX.Element {
   const [{ smoothing }, change] = useChartSettings();
+  return (
+    <label title="A debiased exponential moving average of every point">
+      Smoothing
+      <select
+        aria-label="Smoothing"
+        value={smoothing}
+        onChange={(event) => change({ smoothing: Number(event.currentTarget.value) })}
+      >
+        {[0, ...WEIGHTS].map((weight) => (
+          <option key={weight} value={weight}>
+            {weight || 'Off'}
+          </option>
+        ))}
+      </select>
+    </label>
+  );
+}
+
+export function MetricControls({ drawing, names, resumed, onChange }: Props): JSX.Element {
   const { search, x, against, log } = drawing;
   const box = (field: 'robust' | 'abandoned', label: string, title: string) => (
     <label title={title}>
@@ -65,20 +84,7 @@ export function MetricControls({ drawing, names, resumed, onChange }: Props): JS
           </optgroup>
         </select>
       </label>
-      <label title="A debiased exponential moving average of every point">
-        Smoothing
-        <select
-          aria-label="Smoothing"
-          value={smoothing}
-          onChange={(event) => change({ smoothing: Number(event.currentTarget.value) })}
-        >
-          {[0, ...WEIGHTS].map((weight) => (
-            <option key={weight} value={weight}>
-              {weight || 'Off'}
-            </option>
-          ))}
-        </select>
-      </label>
+      <Smoothing />
       <Choice
         label="Scale"
         value={log}

@@ -4,6 +4,8 @@ import { useMemo } from 'preact/hooks';
 import { LineChart } from '../../charts/line-chart';
 import { formatInteger, plural } from '../../format';
 import type { Comparison, Group } from '../../sources/comparison-parts';
+import { WEIGHTS } from '../../sources/curve-parts';
+import { useChartSettings } from '../chart-settings';
 import { groupLines, mostRuns } from './lines';
 
 interface Props {
@@ -19,6 +21,7 @@ interface Props {
 
 export function ComparedChart({ comparison, metric, groups, off, log }: Props): JSX.Element | null {
   const { name } = comparison.metrics[metric];
+  const [{ smoothing }] = useChartSettings();
   const { lines, curves, spreads } = useMemo(() => {
     const { curves: all } = comparison.metrics[metric];
     const on = groups?.filter(({ label }) => !off.includes(label));
@@ -32,15 +35,16 @@ export function ComparedChart({ comparison, metric, groups, off, log }: Props): 
         const spread = group.spreads[metric];
         return spread ? groupLines(group, spread) : [];
       }) ??
-      shown.map(({ label, colour, dashed, step, value }) => ({
+      shown.map(({ label, colour, dashed, step, value, smooth }) => ({
         label,
         colour,
         dashed,
         x: step,
         y: value,
+        smooth: smooth?.[WEIGHTS.indexOf(smoothing)],
       }));
     return { lines, curves: shown, spreads: on?.flatMap(({ spreads }) => spreads[metric] ?? []) };
-  }, [comparison, metric, groups, off]);
+  }, [comparison, metric, groups, off, smoothing]);
   if (lines.length === 0) return null;
 
   const count = curves.reduce((sum, curve) => sum + curve.count, 0);
@@ -59,6 +63,10 @@ export function ComparedChart({ comparison, metric, groups, off, log }: Props): 
     <LineChart title={name} lines={lines} count={count} x="step" log={log}>
       {nonfinite > 0 && <span class="dx-alert">{formatInteger(nonfinite)} NaN or Inf</span>}
       {note && <span title={note}>{note}</span>}
+      {!groups && smoothing > 0 && (
+        // For a saved image, which has no control beside it.
+        <span hidden>smoothed {smoothing}</span>
+      )}
     </LineChart>
   );
 }

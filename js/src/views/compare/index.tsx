@@ -4,6 +4,7 @@ import { useState } from 'preact/hooks';
 import { ChartLink, Cursor } from '../../charts/cursor';
 import { plural } from '../../format';
 import type { Comparison, Stroke } from '../../sources/comparison-parts';
+import { Smoothing } from '../metric-controls';
 import { Choice, contains, Empty, Loading, Search } from '../pieces';
 import { useParts, useSource } from '../use-parts';
 import { ComparedChart } from './charts';
@@ -53,6 +54,7 @@ function Curves({ comparison }: { comparison: Comparison }): JSX.Element {
             ['tag', 'Mean by tag'],
           ]}
         />
+        {!groups && <Smoothing />}
         <Choice
           label="Scale"
           value={log}
