@@ -1,6 +1,7 @@
 """Sessions as users hold them, and the current session of this process."""
 
 import atexit
+import dataclasses
 import importlib
 import os
 import sys
@@ -34,6 +35,14 @@ def _has_gpu() -> bool:
 
 
 Default.has_gpu = staticmethod(_has_gpu)
+
+
+def _check_local(recorder: Recorder) -> None:
+    if recorder.place.remote:
+        raise RuntimeError(
+            "this worker sends its rows to the driver, and has none to export. Call "
+            "dash_ext.export() on the driver, once the worker has returned."
+        )
 
 
 class Session:
@@ -87,6 +96,7 @@ class Session:
         """Write everything recorded so far; see `Recording.export`."""
         from dash_ext.analysis.recording import open_recording
 
+        _check_local(self._recorder)
         self._recorder.used = True
         self.flush()
         return open_recording(self.path).export(path, format=format, overwrite=overwrite)
@@ -140,6 +150,8 @@ _beginning = False
 _implicit_root: Path | None = None
 # How many sessions this process has had as a rank. All ranks share their first, second and so on.
 _joined = 0
+# Places every session of a worker whose rows go somewhere other than a folder of its own.
+_placer: Callable[[Request], Place] | None = None
 # Called when a session starts or ends. The IPython extension listens.
 listeners: list[Callable[[], None]] = []
 
@@ -159,6 +171,12 @@ def _begin_implicit(resume: Path | None) -> Recorder:
         before = open_recorder()
         root = _implicit_root if before is None else before.path.parent
         return _begin(Request(root=root, resume=resume))._recorder
+
+
+def begin_next() -> Session:
+    """An implicit session gives way to its successor."""
+    _begin_implicit(None)
+    return current()
 
 
 def _regroup() -> None:
@@ -243,11 +261,10 @@ def start(
         return _begin(request)
 
 
-def start_in(place: Place, config: object = None) -> Session:
-    """For a worker whose rows go somewhere other than a folder of its own."""
-    request = Request(config=None if config is None else encode_config(config), implicit=False)
-    with _lock:
-        return _begin(request, place)
+def place_with(placer: Callable[[Request], Place] | None) -> None:
+    """Have `placer` place each session from now on, once the one before it is closed."""
+    global _placer
+    _placer = placer
 
 
 def _find_place(request: Request, origin: str | None, faults: Faults) -> Place:
@@ -276,18 +293,19 @@ def _find_place(request: Request, origin: str | None, faults: Faults) -> Place:
     return placement.begin(request, origin, faults)
 
 
-def _begin(
-    request: Request, place: Place | None = None, *, moving: Session | None = None
-) -> Session:
+def _begin(request: Request, *, moving: Session | None = None) -> Session:
     """`moving` is a session that the user may hold, and that goes on in the new place."""
     global _latest, _beginning
     origin, faults = find_origin(), Faults()
-    place = place or _find_place(request, origin.path, faults)
+    place = None if _placer else _find_place(request, origin.path, faults)
     _beginning = True
     try:
         finish()
     finally:
         _beginning = False
+    if place is None:
+        assert _placer is not None
+        place, request = _placer(request), dataclasses.replace(request, implicit=False)
     recorder = Recorder(request, place, faults, origin)
     recorder.used = request.resume is not None
     _latest = moving or Session(recorder)
@@ -373,6 +391,7 @@ def export(path: StrPath, *, format: str | None = None, overwrite: bool = False)
     """`Session.export` on the current session or, once that is closed, on the last one."""
     from dash_ext.analysis.recording import open_recording
 
+    _check_local(shown()._recorder)
     shown().flush()
     return open_recording(shown_path()).export(path, format=format, overwrite=overwrite)
 

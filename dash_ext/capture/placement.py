@@ -37,6 +37,8 @@ class Place:
     # Set if this worker is one rank of a job.
     rank: int | None = None
     world: int | None = None
+    # The folder is another process's to write, and may be on another machine.
+    remote: bool = False
     # It is a new session of this process alone, which may yet turn out to be a rank.
     may_move: bool = False
 

@@ -102,7 +102,8 @@ class Recorder:
     def start(self) -> None:
         if self.place.rank is not None:
             self.writer.on_beat = StallWatch(self.writer, self._metrics).look
-            termination.note_in(self.writer.files.worker.folder)
+            if not self.place.remote:
+                termination.note_in(self.writer.files.worker.folder)
         self.writer.start()
         self._sampler.start()
 
@@ -182,6 +183,11 @@ class Recorder:
     @property
     def has_steps(self) -> bool:
         return bool(self._metrics.calls) or self.writer.step is not None
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether some logged values have yet to reach the writer."""
+        return bool(self._metrics.calls)
 
     def progress(self) -> tuple[int, int]:
         """Changes whenever the user has recorded something."""
@@ -267,7 +273,7 @@ class Recorder:
         writes at each call, since a child often ends without running exit handlers.
         """
         name = f"{FORK_PREFIX}{os.getpid()}-{uuid.uuid4().hex[:4]}"
-        self.place = Place(self.writer.files.for_child(name))
+        self.place = Place(self.writer.files.for_child(name), remote=self.place.remote)
         # Forked from a process that is in a group, it is a helper of that one's, and no rank.
         self.in_child, self.may_move = True, not has_group()
         termination.stop_noting()

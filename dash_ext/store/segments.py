@@ -93,5 +93,9 @@ class SegmentWriter:
         self.roll()
         self._number = self.written_rows = 0
 
+    def follow(self, segments: int, rows: int) -> None:
+        """Go on after what an earlier writer has left."""
+        self._number, self.written_rows = segments, rows
+
     def _path(self) -> Path:
         return self._worker.segment(self._table, self._number, LIVE)
