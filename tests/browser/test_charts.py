@@ -80,7 +80,8 @@ REPAINT = """async (canvas) => {
 def test_a_chart_that_is_painted_end_by_end_is_as_one_painted_whole(lab):
     # Outside any folder that the server has searched.
     session, random = Synthetic(lab.folder / "a/b/c/d/e/f"), np.random.default_rng(0)
-    session.log({"score": random.random(33_000)})
+    # A line's first gap has uPlot trim half a pixel off its start, so there is one from the outset.
+    session.log({"score": np.where(np.arange(33_000) == 5000, np.nan, random.random(33_000))})
     session.log({"val/score": np.full(3, 0.5)}, np.array([0, 16_000, 32_000]))
     lab.page.add_init_script(SPY)
     lab.visit()

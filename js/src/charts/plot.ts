@@ -166,7 +166,7 @@ export class Plot {
     if (!chart || !coming || !scene) return;
     const change = this.areas().length ? -Infinity : firstChange(this.painted, coming.picture);
     [this.painted, this.coming] = [coming.picture, undefined];
-    if (change === Infinity) return;
+    if (change > scene.range[1]) return;
     const draw = () =>
       chart.batch(() => {
         if (this.drawnSize !== this.size) chart.setSize((this.drawnSize = this.size));

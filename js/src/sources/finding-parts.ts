@@ -9,6 +9,7 @@ export interface FindingLink {
   role: Role | null;
   device: string | null;
   cell: string | null;
+  worker: string | null;
 }
 
 /** In its texts, backticks mark names and code. Nothing else in them is markup. */

@@ -5,6 +5,7 @@ import type { Timeline } from './curve-parts';
 import type { Finding } from './finding-parts';
 import type { Band, Health, LayeredModel } from './layer-parts';
 import type { MemoryUse } from './memory-parts';
+import type { Worker, WorkerCurves } from './worker-parts';
 
 export interface SessionInfo {
   session_id: string;
@@ -36,6 +37,7 @@ export interface Summary extends SessionInfo {
   models: ModelTotals[];
   /** Its status is then the one that it had at the export. */
   exported: boolean;
+  workers: number;
   exception: string | null;
   warnings: string[];
 }
@@ -205,6 +207,8 @@ interface Contents {
   layers: { models: LayeredModel[]; band: Band; left_out: number };
   health: Health;
   findings: { findings: Finding[] };
+  workers: { workers: Worker[] };
+  across: WorkerCurves;
   comparison: Comparison;
   tensors: { tensors: RecordedTensor[]; left_out: number; title?: string | null };
 }
@@ -224,6 +228,8 @@ export const PART_NAMES: PartName[] = [
   'layers',
   'health',
   'findings',
+  'workers',
+  'across',
   'comparison',
   'tensors',
 ];

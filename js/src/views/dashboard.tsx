@@ -20,15 +20,27 @@ import { Tags } from './sessions/tags';
 import { Tensors } from './tensors';
 import { useParts, useSource } from './use-parts';
 import { useReveal } from './use-reveal';
+import { Workers } from './workers';
 
-const TABS = { Overview, Metrics, Layers, Memory, Model: Models, Tensors, Hardware, Environment };
+const TABS = {
+  Overview,
+  Workers,
+  Metrics,
+  Layers,
+  Memory,
+  Model: Models,
+  Tensors,
+  Hardware,
+  Environment,
+};
 type Tab = keyof typeof TABS;
 const TAB_NAMES = Object.keys(TABS) as Tab[];
 
-/** The chart or device that a finding's link led to. */
+/** The chart, device or worker that a finding's link led to. */
 interface Target {
   label: string;
   metric?: string;
+  worker?: string;
 }
 
 function Download({ download }: { download: () => Promise<void> }): JSX.Element {
@@ -82,18 +94,24 @@ function Header({ summary }: { summary: Summary }): JSX.Element {
   );
 }
 
-function Tabs({ tab, onChange }: { tab: Tab; onChange: (tab: Tab) => void }): JSX.Element {
+interface TabsProps {
+  names: Tab[];
+  tab: Tab;
+  onChange: (tab: Tab) => void;
+}
+
+function Tabs({ names, tab, onChange }: TabsProps): JSX.Element {
   function move(event: KeyboardEvent): void {
-    const step = { ArrowRight: 1, ArrowLeft: TAB_NAMES.length - 1 }[event.key];
+    const step = { ArrowRight: 1, ArrowLeft: names.length - 1 }[event.key];
     if (step === undefined) return;
-    const next = (TAB_NAMES.indexOf(tab) + step) % TAB_NAMES.length;
-    onChange(TAB_NAMES[next]);
+    const next = (names.indexOf(tab) + step) % names.length;
+    onChange(names[next]);
     ((event.currentTarget as HTMLElement).children[next] as HTMLElement).focus();
     event.preventDefault();
   }
   return (
     <div class="dx-tabs" role="tablist" onKeyDown={move}>
-      {TAB_NAMES.map((name) => (
+      {names.map((name) => (
         <button
           key={name}
           role="tab"
@@ -111,7 +129,9 @@ function Tabs({ tab, onChange }: { tab: Tab; onChange: (tab: Tab) => void }): JS
 export function Dashboard(): JSX.Element {
   const { summary } = useParts('summary');
   const { error } = useSource();
-  const [tab, setTab] = useState<Tab>('Overview');
+  const [chosen, setTab] = useState<Tab>('Overview');
+  const names = TAB_NAMES.filter((name) => name !== 'Workers' || (summary?.workers ?? 0) > 1);
+  const tab = names.includes(chosen) ? chosen : 'Overview';
   const [focus, setFocus] = useState<LayerFocus & { session?: string }>({});
   const [followed, setFollowed] = useState<Target & { session?: string }>();
   const session = summary?.session_id;
@@ -131,8 +151,12 @@ export function Dashboard(): JSX.Element {
     setFollowed(to && { ...to, session });
   }
 
-  function follow(destination: Destination, { metric, model, layer, role, device }: FindingLink) {
-    if (destination === 'metric' && metric !== null) choose('Metrics', { label: metric, metric });
+  function follow(destination: Destination, to: FindingLink) {
+    const { metric, model, layer, role, device, worker } = to;
+    if (destination === 'worker' && worker !== null)
+      choose('Workers', { label: 'Workers', metric: metric ?? undefined, worker });
+    else if (destination === 'metric' && metric !== null)
+      choose('Metrics', { label: metric, metric });
     else if (destination === 'device' && device !== null) choose('Memory', { label: device });
     else
       link.open({
@@ -153,7 +177,7 @@ export function Dashboard(): JSX.Element {
           {notice}
         </p>
       ))}
-      {summary && <Tabs tab={tab} onChange={choose} />}
+      {summary && <Tabs names={names} tab={tab} onChange={choose} />}
       <div class="dx-stack" role="tabpanel" aria-label={tab} ref={content}>
         {summary ? (
           <LinkedCharts key={session} summary={summary}>

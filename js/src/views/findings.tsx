@@ -12,7 +12,7 @@ import { useParts } from './use-parts';
 // With more than these, a narrow panel would have no room left for its charts.
 const SHOWN = 2;
 
-export type Destination = 'metric' | 'layer' | 'device';
+export type Destination = 'metric' | 'layer' | 'device' | 'worker';
 type Follow = (destination: Destination, link: FindingLink) => void;
 
 /** A backtick without a partner stays as it is. */
@@ -44,7 +44,9 @@ function Row({ finding, origin, open, onToggle, onFollow }: RowProps): JSX.Eleme
     const name = link.layer || link.model || 'the model';
     links.push(['Layer', `Show ${name} in Layers`, () => onFollow('layer', link)]);
   }
-  if (link.metric !== null) {
+  if (link.worker !== null) {
+    links.push(['Workers', 'Show it beside the other workers', () => onFollow('worker', link)]);
+  } else if (link.metric !== null) {
     links.push(['Chart', `Show ${link.metric} in Metrics`, () => onFollow('metric', link)]);
   }
   if (link.device !== null) {

@@ -18,9 +18,11 @@ import {
   useDetail,
   versionOf,
 } from './detail';
-import { elapsed, last, lineColour, STEP_TIME } from './series';
+import { elapsed, isFamily, last, lineColour, STEP_TIME, workerName } from './series';
 
 const ABANDONED = '#8d949c';
+// dash_ext/analysis/crowd.py keeps full curves for so many workers.
+const DETAILED = 8;
 
 interface Props {
   name: string;
@@ -44,7 +46,7 @@ function lineLabel(chart: string, one: Metric, all: Metric[]): string {
     : one.name;
   const words = [
     all.some(({ name }) => name !== chart) && own,
-    all.some(({ worker }) => worker !== one.worker) && `worker ${one.worker}`,
+    all.some(({ worker }) => worker !== one.worker) && workerName(one.worker),
     one.attempt !== undefined && 'abandoned',
   ];
   return words.filter(Boolean).join(', ') || 'kept';
@@ -135,6 +137,13 @@ export function MetricChart(props: Props): JSX.Element {
     sum(series, (one) => one.nonfinite),
     sum(shown, (one) => one.unmatched ?? 0),
   ];
+  const [drawn, workers] = [
+    new Set(series.map(({ worker }) => worker)).size,
+    summary?.workers ?? 1,
+  ];
+  const someOfAll = isFamily(series[0])
+    ? workers > 1 && workerName(series[0].worker)
+    : drawn >= DETAILED && workers > drawn && `${drawn} of ${plural(workers, 'worker')}`;
   return (
     <LineChart
       title={namesOf(series).length === 1 ? series[0].name : name}
@@ -153,6 +162,7 @@ export function MetricChart(props: Props): JSX.Element {
       {log && shown.some((one) => one.value.some((value) => value <= 0)) && (
         <span>values of 0 or less are not drawn</span>
       )}
+      {someOfAll && <span title="The Workers tab covers all of them">{someOfAll}</span>}
       <Thinning shown={shown} lack={lack} zoomed={!!range && !lack} />
       {axis && !details && against?.some(isThinned) && (
         <span>{axis} is estimated from its thinned points</span>

@@ -11,13 +11,22 @@ export function elapsed(series: Series, created: number | null | undefined): Flo
   return series.time.map((time) => Math.max(0, time - start) / 1e6);
 }
 
-/** Each chart's title with its curves: those of its workers, and of the names that share it. */
+export const isFamily = ({ chart }: Metric): boolean => chart === STEP_TIME || chart === 'auto/lr';
+
+/** As the Workers tab calls it. */
+export const workerName = (id: string): string =>
+  id.startsWith('rank-') ? id.replace('-', ' ') : `worker ${id}`;
+
+/**
+ * Each chart's title with its curves: those of its workers, and of the names that share it.
+ * A step's parts and the learning rates already have a line each, so they are the first worker's.
+ */
 export function byChart(series: Metric[]): [string, Metric[]][] {
   const groups = new Map<string, Metric[]>();
   for (const one of series) {
     const group = groups.get(one.pair);
-    if (group) group.push(one);
-    else groups.set(one.pair, [one]);
+    if (!group) groups.set(one.pair, [one]);
+    else if (!isFamily(one) || one.worker === group[0].worker) group.push(one);
   }
   return [...groups];
 }
