@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from dash_ext.analysis.crowd import Crowd
 from dash_ext.analysis.curves import Curves
 from dash_ext.analysis.findings import find
 from dash_ext.analysis.findings.finding import Finding, finding_part
@@ -24,11 +25,13 @@ from dash_ext.analysis.resumes import MetricCurves, split
 from dash_ext.analysis.sent_curves import SentCurves
 from dash_ext.analysis.tensor_parts import RecordedTensors, Weights
 from dash_ext.analysis.timeline import Timeline
+from dash_ext.analysis.worker_curves import WorkerCurves
 from dash_ext.records import columns
 from dash_ext.records.layers import BUDGET, COST
 from dash_ext.store.archive import Archive, Cursor
 from dash_ext.store.catalog import signature
 from dash_ext.store.exported import Export
+from dash_ext.store.layout import worker_order
 from dash_ext.store.resumes import Resumes
 
 # Each part, and the tables that it is made from.
@@ -44,14 +47,25 @@ PARTS = {
     "layers": ("layers",),
     "health": ("layers", "resources"),
     "tensors": ("tensors",),
+    "workers": ("events", "reports"),
+    "across": ("metrics",),
     "findings": ("events", "reports", "parameters", "metrics", "resources", "layers"),
 }
+
+
+def _first_worker_first(part: Part) -> Part:
+    """Views show the first series' worker, and ranks arrive in any order."""
+    return part | {"series": sorted(part["series"], key=lambda one: worker_order(one["worker"]))}
 
 
 class Board:
     """Follows one recording. An update reads only new rows, and memory does not grow with them."""
 
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, *, every_curve: bool = False) -> None:
+        self._crowd = Crowd(every_curve=every_curve)
+        # Whether the metrics are being compared across workers.
+        self._compares = False
+        self._beats = 0
         self.archive = archive
         self._signature = signature(archive.path)
         self._lock = threading.Lock()
@@ -75,8 +89,9 @@ class Board:
                 memory.add,
                 self._resumes.add,
                 timeline.add,
+                run.roster.add_events,
             ],
-            "reports": [self._reports.add],
+            "reports": [self._add_reports, run.roster.add_reports],
             "parameters": [self._reports.add_parameters],
             "metrics": [self._add_metrics],
             "resources": [resources.add, run.last_moments.add_resources],
@@ -85,9 +100,9 @@ class Board:
         }
         self._makers: dict[str, Callable[[], Part]] = {
             "summary": self._summary,
-            "metrics": lambda: arranged(self._metrics.part()),
+            "metrics": lambda: arranged(_first_worker_first(self._metrics.part())),
             "timeline": lambda: timeline.part(self._metrics.standing.longest()),
-            "resources": resources.part,
+            "resources": lambda: _first_worker_first(resources.part()),
             "memory": memory.part,
             "environment": self._reports.environment,
             "models": self._reports.models,
@@ -99,12 +114,17 @@ class Board:
                 "budget": resources.newest("cpu", BUDGET),
             },
             "tensors": tensors.part,
+            "workers": run.roster.part,
+            "across": lambda: run.across.part(),
             "findings": lambda: {"findings": list(map(finding_part, self._find()))},
         }
 
     def shows(self, path: Path) -> bool:
         """Whether `path` is this recording still, and not another that has taken its name."""
-        return path == self.archive.path and signature(path) == self._signature
+        if path != self.archive.path or signature(path) != self._signature:
+            return False
+        with self._lock:
+            return not any(cursor.is_outdated() for cursor in self._cursors.values())
 
     def part(self, name: str) -> Part:
         return self.changes([name], {})[name]
@@ -120,10 +140,11 @@ class Board:
                 if name == "summary":
                     revision += f"-{self._info.status}-{self._info.updated}-{len(self.losses())}"
                     revision += f"-{hash((self._info.name, self._info.note, *self._info.tags))}"
-                elif name == "metrics":
-                    revision += f"-{self._split_by}"
-                elif name == "findings":
-                    revision += f"-{self._info.status}"
+                    revision += f"-{len(self._run.roster.states)}"
+                elif name in ("metrics", "across"):
+                    revision += f"-{self._split_by}-{self._compares}"
+                elif name in ("findings", "workers"):
+                    revision += f"-{self._info.status}-{self._beats}"
                 if have.get(name) != revision:
                     changed[name] = self._makers[name]() | {"revision": revision}
         return changed
@@ -144,36 +165,57 @@ class Board:
 
     def _catch_up(self, names: list[str]) -> None:
         # Taken first: if it says "finished", every row is there to be read.
-        self._info = self.archive.info()
+        states = self.archive.workers()
+        self._info = self.archive.info(states)
+        self._crowd.heed(states)
+        self._run.roster.heed(states)
+        # With one worker, the status says all that a heartbeat could change.
+        self._beats = len(states) > 1 and hash(tuple((one.status, one.updated) for one in states))
         tables = dict.fromkeys(table for name in names for table in PARTS[name])
         if "metrics" in tables:
             self._read("events")
-            self._heed_resumes()
+            self._rewind_if_needed()
             tables.pop("events", None)
         for table in tables:
             self._read(table)
 
-    def _heed_resumes(self) -> None:
-        """A resume that abandons rows already taken in makes us read the metrics afresh."""
-        starts = list(self._resumes.starts.values())
-        if any(step <= self._highest for step in starts[self._split_by :]):
-            self._metrics, self._run.trends, self._highest = MetricCurves(), Trends(), -math.inf
+    def _rewind_if_needed(self) -> None:
+        """The metrics are read afresh after a resume that abandons rows already taken in, and
+        when a second worker comes.
+        """
+        run, starts = self._run, self._resumes.steps
+        compares = self._compares or len(run.roster.states) > 1
+        abandons = any(step <= self._highest for step in starts[self._split_by :])
+        if "metrics" in self._cursors and (abandons or compares != self._compares):
+            self._metrics, self._highest = MetricCurves(), -math.inf
+            run.trends, run.across = Trends(), WorkerCurves()
             del self._cursors["metrics"], self._rows["metrics"]
-        self._split_by = len(starts)
+        self._split_by, self._compares = len(starts), compares
 
     def _add_metrics(self, batch: pa.RecordBatch) -> None:
         self._highest = max(self._highest, int(columns.to_numpy(batch["step"]).max()))
+        worker = batch["worker_id"][0].as_py()
         for tail, rows in split(self._resumes, batch):
-            self._metrics.add(tail, rows)
+            if self._compares and tail is None:
+                names = self._run.across.add(worker, rows)
+                if not (kept := self._crowd.with_curves(worker, names)):
+                    continue
+                rows = rows if kept == names else columns.keep(rows, "name", kept)
+            if tail is None or self._crowd.is_detailed(worker):
+                self._metrics.add(tail, rows)
             if tail is None:
                 self._run.add_metrics(rows)
+
+    def _add_reports(self, batch: pa.RecordBatch) -> None:
+        if self._crowd.is_detailed(batch["worker_id"][0].as_py()):
+            self._reports.add(batch)
 
     def losses(self) -> list[str]:
         return list(dict.fromkeys(loss for c in self._cursors.values() for loss in c.losses()))
 
     def _read(self, table: str) -> None:
         if table not in self._cursors:
-            self._cursors[table] = self.archive.cursor(table)
+            self._cursors[table] = self.archive.cursor(table, self._crowd.view(table))
         for batch in filter(len, read_ahead(self._cursors[table].read())):
             for reader in self._readers[table]:
                 reader(batch)
@@ -183,6 +225,7 @@ class Board:
         return vars(self._info) | {
             "exported": isinstance(self.archive, Export),
             "models": self._reports.model_totals(),
+            "workers": len(self._run.roster.states),
             "exception": self._notices.exception,
             "warnings": [*self._notices.faults(), *self.losses()],
         }

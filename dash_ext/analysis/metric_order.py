@@ -38,7 +38,7 @@ def _pairs(names: list[str]) -> dict[str, str]:
     kin: dict[str, list[tuple[str, str, bool]]] = {}
     for name in names:
         stem = _SPLIT.sub("", _PERIOD.sub("", name), count=1)
-        kin.setdefault(stem.lower(), []).append((name, stem, _rank(name)[1]))
+        kin.setdefault(stem.lower(), []).append((name, stem, interest(name)[1]))
     titles: dict[str, str] = {}
     for key, members in kin.items():
         held = [held_out for *_, held_out in members]
@@ -55,7 +55,7 @@ def _is_held_out(name: str) -> bool:
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _rank(name: str) -> tuple[int, bool]:
+def interest(name: str) -> tuple[int, bool]:
     rank = next(rank for rank, names in enumerate(_ORDER) if names.fullmatch(name))
     return rank, _is_held_out(name)
 
@@ -68,7 +68,7 @@ def arranged(metrics: Part) -> Part:
     or stands for, and `repeats` says that it is automatic and the user logs the same.
     """
     lists = {
-        key: sorted(metrics.get(key, []), key=lambda one: _rank(one["name"]))
+        key: sorted(metrics.get(key, []), key=lambda one: interest(one["name"]))
         for key in ("series", "abandoned")
     }
     series = [*lists["series"], *lists["abandoned"]]

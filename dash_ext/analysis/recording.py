@@ -143,7 +143,7 @@ class Recording:
         """
         from dash_ext.analysis.figures import metric_figure
 
-        part = Board(self._archive).part("metrics")
+        part = Board(self._archive, every_curve=True).part("metrics")
         series = [*part["series"], *part["abandoned"]]
         chosen = [one for one in series if one["name"] == name]
         if not chosen:

@@ -11,6 +11,7 @@ from dash_ext.records import columns
 from dash_ext.records.config import config_lines
 from dash_ext.records.reports import Model, Parameter, Report
 from dash_ext.records.structs import from_row, to_row
+from dash_ext.store.layout import worker_order
 
 
 def model_part(
@@ -30,28 +31,31 @@ def model_part(
 
 
 class Reports:
-    """The latest word on each thing, from the first worker that spoke of it."""
+    """The latest word on each thing, from the first worker in `worker_order` that spoke of it."""
 
     def __init__(self) -> None:
-        self._worker: str | None = None
+        # By what was spoken of.
+        self._speakers: dict[object, str] = {}
         self._environment: Part = {"software": None, "hardware": None, "config": []}
         self._models: dict[str, tuple[tuple[str, int], Model]] = {}
         self._tensors: dict[
             tuple[tuple[str, int], str], tuple[int, dict[str, list[Parameter]]]
         ] = {}
 
+    def _speaks(self, worker: str, topic: object) -> bool:
+        speaker = min(self._speakers.get(topic, worker), worker, key=worker_order)
+        self._speakers[topic] = speaker
+        return speaker == worker
+
     def add(self, batch: pa.RecordBatch) -> None:
         for row in columns.to_rows(batch):
-            report = from_row(Report, row)
-            if report.model and report.model_name:
-                self._models[report.model_name] = (row["worker_id"], row["attempt"]), report.model
-            self._worker = self._worker or row["worker_id"]
-            if row["worker_id"] != self._worker:
-                continue
+            report, worker = from_row(Report, row), row["worker_id"]
+            if report.model and report.model_name and self._speaks(worker, (report.model_name,)):
+                self._models[report.model_name] = (worker, row["attempt"]), report.model
             for name, part in (("software", report.software), ("hardware", report.hardware)):
-                if part is not None:
+                if part is not None and self._speaks(worker, name):
                     self._environment[name] = dataclasses.asdict(part)
-            if report.config is not None:
+            if report.config is not None and self._speaks(worker, "config"):
                 self._environment["config"] = config_lines(report.config)
 
     def add_parameters(self, batch: pa.RecordBatch) -> None:
@@ -90,16 +94,20 @@ class Notices:
 
     def __init__(self) -> None:
         self._faults: dict[str, str] = {}
-        self.exception: str | None = None
+        self._exceptions: dict[str, str | None] = {}
 
     def add(self, batch: pa.RecordBatch) -> None:
         for row in columns.to_rows(columns.keep(batch, "kind", ["fault", "status"])):
             details = json.loads(row["details"] or "{}")
             message, count = details.get("message"), details.get("count", 1)
             if row["kind"] == "status":
-                self.exception = details.get("exception")
+                self._exceptions[row["worker_id"]] = details.get("exception")
             else:
                 self._faults[row["name"]] = f"{message}" + (f" (count: {count:,})" * (count > 1))
+
+    @property
+    def exception(self) -> str | None:
+        return next(filter(None, self._exceptions.values()), None)
 
     def faults(self) -> list[str]:
         return list(self._faults.values())

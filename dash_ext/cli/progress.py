@@ -9,7 +9,7 @@ from typing import TextIO
 
 import pyarrow as pa
 
-from dash_ext.store.archive import Archive, Cursor, SessionInfo
+from dash_ext.store.archive import Archive, Cursor, SessionInfo, View
 from dash_ext.store.workers import WorkerState
 
 # Work that is done sooner shows nothing.
@@ -85,9 +85,10 @@ class Progress:
     def info(self, states: Sequence[WorkerState] | None = None) -> SessionInfo:
         return self._archive.info(states)
 
-    def cursor(self, table: str) -> Cursor:
+    def cursor(self, table: str, view: View | None = None) -> Cursor:
         self._passes[table] += 1
-        return _Counted(self._archive.cursor(table), self, writing=self._passes[table] > 1)
+        cursor = self._archive.cursor(table, view)
+        return _Counted(cursor, self, writing=self._passes[table] > 1)
 
     def advance(self, rows: int, *, writing: bool) -> None:
         if writing:
@@ -118,3 +119,6 @@ class _Counted:
 
     def losses(self) -> list[str]:
         return self.cursor.losses()
+
+    def is_outdated(self) -> bool:
+        return self.cursor.is_outdated()

@@ -68,6 +68,12 @@ def begin(model: object, optimizer: object, config: Mapping[Any, Any], completed
     return run
 
 
+def keep_step(completed: int) -> None:
+    """In the other ranks, so that after a checkpoint their own steps count as rank 0's do."""
+    if api.open_recorder() is not None:
+        api.recorder_of(api.current()).clock.skip_to(completed)
+
+
 def describe(model: object, config: Mapping[Any, Any]) -> Run:
     """Record a model and its settings, and leave its count of steps as it is."""
     run = find(model)

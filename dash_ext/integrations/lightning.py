@@ -79,7 +79,6 @@ class DashLogger(Logger):
         fields = vars(params) if isinstance(params, Namespace) else params
         self._hyperparameters |= _runs.plain_config(fields or {})
 
-    @rank_zero_only
     def log_graph(self, model: Any, input_array: Any = None) -> None:
         """Lightning calls this at the start of `fit`, `validate`, `test` and `predict`."""
         trainer = None
@@ -87,12 +86,12 @@ class DashLogger(Logger):
         with contextlib.suppress(AttributeError, RuntimeError):
             trainer = model.trainer
         if trainer is None or not hasattr(trainer, "callbacks"):
-            _runs.describe(model, self._take_hyperparameters())
+            self._describe(model)
             return
         self._trainer = weakref.ref(trainer)
         self._hyperparameters["trainer"] = {n: getattr(trainer, n) for n in _TRAINER_SETTINGS}
         if trainer.state.fn != "fit":
-            _runs.describe(model, self._take_hyperparameters())
+            self._describe(model)
         elif not any(isinstance(callback, _Steps) for callback in trainer.callbacks):
             trainer.callbacks = [_Steps(), *trainer.callbacks]
 
@@ -114,7 +113,11 @@ class DashLogger(Logger):
         """The session stays open, for `test` or another `fit`."""
         trainer = self._trainer and self._trainer()
         if trainer and self._hyperparameters:
-            _runs.describe(trainer.lightning_module, self._take_hyperparameters())
+            self._describe(trainer.lightning_module)
+
+    @rank_zero_only
+    def _describe(self, model: Any) -> None:
+        _runs.describe(model, self._take_hyperparameters())
 
     def _take_hyperparameters(self) -> dict[str, Any]:
         taken, self._hyperparameters = self._hyperparameters, {}
@@ -125,6 +128,9 @@ class _Steps(Callback):
     """What a logger is not told: that a checkpoint's step is restored, and that a step is taken."""
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        if not trainer.is_global_zero:
+            _runs.keep_step(_count(trainer))
+            return
         for logger in trainer.loggers:
             if isinstance(logger, DashLogger):
                 optimizer = next(iter(trainer.optimizers), None)

@@ -32,6 +32,8 @@ class DashCallback(TrainerCallback):
             while (inner := getattr(optimizer, "optimizer", optimizer)) is not optimizer:
                 optimizer = inner
             _runs.begin(kwargs["model"], optimizer, _arguments(args), state.global_step)
+        else:
+            _runs.keep_step(state.global_step)
 
     def on_step_end(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any

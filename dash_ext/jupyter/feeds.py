@@ -22,6 +22,7 @@ from dash_ext.analysis.frames import pack
 from dash_ext.capture.faults import Faults
 from dash_ext.jupyter import client
 from dash_ext.jupyter.outputs import still_bundle, widget_bundle
+from dash_ext.store import launched
 from dash_ext.store.catalog import open_archive
 
 # One message a feed at most this often. Past 1,000 a second the server drops the user's output.
@@ -68,7 +69,7 @@ class _Feed(anywidget.AnyWidget):
         self._have: dict[str, str] = {}
         self._lock = threading.Lock()
         self.views = 0
-        self.board = Board(open_archive(path or api.shown().path))
+        self.board = Board(open_archive(path or api.shown_path()))
         super().__init__()
         self.add_traits(**{name: traitlets.Bytes().tag(sync=True) for name in PARTS})
 
@@ -76,7 +77,7 @@ class _Feed(anywidget.AnyWidget):
         """Send what has changed, in one message, and return its size."""
         with self._lock:
             session = api.latest() if self._path is None else None
-            path = self.board.archive.path if session is None else session.path
+            path = self.board.archive.path if session is None else launched.shown(session.path)
             if not self.board.shows(path) and path.exists():
                 self.board = Board(open_archive(path))
             parts = self.board.changes(PARTS, self._have)

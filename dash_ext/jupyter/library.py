@@ -1,6 +1,7 @@
 """The recordings that a server may show. Every method reads files, so none runs on its loop."""
 
 import contextlib
+import dataclasses
 import posixpath
 import threading
 import time
@@ -14,7 +15,7 @@ from dash_ext.analysis.session_table import table_part
 from dash_ext.jupyter import rendezvous
 from dash_ext.jupyter.rendezvous import Served
 from dash_ext.records.errors import FormatError
-from dash_ext.store import catalog, layout
+from dash_ext.store import catalog, launched, layout
 from dash_ext.store.session_folder import SessionFolder, is_session
 from dash_ext.store.session_index import SessionIndex
 
@@ -63,7 +64,14 @@ class Library:
         return path
 
     def _pointer(self, kernel: str) -> rendezvous.Pointer | None:
-        return rendezvous.read_pointer(rendezvous.pointer_file(self._connections, kernel))
+        """To the job that the kernel has launched, if it has."""
+        pointer = rendezvous.read_pointer(rendezvous.pointer_file(self._connections, kernel))
+        if pointer is None or self._served.resolve(pointer.session) is None:
+            return pointer
+        job = launched.shown(pointer.session)
+        if job == pointer.session or self._served.resolve(job) is None:
+            return pointer
+        return dataclasses.replace(pointer, session=job, earlier=pointer.session)
 
     def board(self, name: str, kernel: str = "", process: str = "") -> tuple[str, Board]:
         """The named recording or, while that process is the kernel's, its current session."""

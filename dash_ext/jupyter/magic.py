@@ -111,7 +111,7 @@ class DashMagic(Magics):
 
     def _panel(self, arguments: _Arguments, text: str) -> None:
         arguments.read(text)
-        if client.is_live() and client.served_name(api.shown().path) is not None:
+        if client.is_live() and client.served_name(api.shown_path()) is not None:
             import comm
 
             comm.create_comm(target_name=_PANEL_TARGET).close()
@@ -125,10 +125,11 @@ class DashMagic(Magics):
         arguments.add_argument("path", nargs="?")
         arguments.add_argument("--format", choices=EXPORT_FORMATS)
         arguments.add_argument("--overwrite", action="store_true")
-        options, session = arguments.read(text), api.shown()
+        options = arguments.read(text)
+        name = catalog.open_archive(api.shown_path()).info().name
         ending = "" if options.format == "folder" else f".{options.format or 'arrow'}"
-        path = options.path or layout.file_stem(session.name) + ending
-        written = session.export(path, format=options.format, overwrite=options.overwrite)
+        path = options.path or layout.file_stem(name) + ending
+        written = api.export(path, format=options.format, overwrite=options.overwrite)
         files = list(written.iterdir()) if written.is_dir() else [written]
         size = format_bytes(sum(file.stat().st_size for file in files))
         form = ", a folder with an Arrow file for each table" if written.is_dir() else ""

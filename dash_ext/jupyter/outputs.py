@@ -13,7 +13,9 @@ from dash_ext.analysis.comparison import Comparison
 from dash_ext.analysis.frames import MIME_TYPE
 from dash_ext.jupyter import client
 from dash_ext.probes.software import process_id
+from dash_ext.store import launched, layout
 from dash_ext.store.catalog import open_archive
+from dash_ext.store.workers import survey
 
 # The kernel is never told that an output was cleared, so only the newest are kept up.
 _MAX_FOLLOWING = 8
@@ -93,10 +95,10 @@ class Outputs:
         self._pictured: object = None
 
     def _current_board(self) -> Board:
-        session = api.shown()
-        session.flush()
-        if self._board is None or not self._board.shows(session.path):
-            self._board = Board(open_archive(session.path))
+        api.shown().flush()
+        path = api.shown_path()
+        if self._board is None or not self._board.shows(path):
+            self._board = Board(open_archive(path))
         return self._board
 
     def show(self, path: Path | None = None) -> None:
@@ -131,7 +133,12 @@ class Outputs:
         if session is None or not session.path.exists():
             return
         recorder = api.recorder_of(session)
-        state = (session.path, recorder.closed, recorder.progress())
+        state: tuple[object, ...] = (session.path, recorder.closed, recorder.progress())
+        # What other processes have recorded shows only in the files.
+        shown = launched.shown(session.path)
+        if shown != session.path or len(layout.workers(shown)) > 1:
+            others = [one for one in survey(shown) if one.worker_id != "0" or shown != session.path]
+            state += (shown, [(one.attempt, one.status, one.step) for one in others])
         if state != self._pictured:
             self._pictured = state
             if self._following:

@@ -87,7 +87,9 @@ def installed_packages() -> dict[str, str]:
     # Where a package is installed twice, the earlier folder is the one that is imported.
     for folder in reversed(sys.path):
         with contextlib.suppress(OSError, TypeError):
-            packages |= _packages_in(folder, os.stat(folder).st_mtime_ns)
+            # Importing setuptools puts its private copies on the path.
+            if os.path.basename(folder) != "_vendor":
+                packages |= _packages_in(folder, os.stat(folder).st_mtime_ns)
     return dict(sorted(packages.items()))
 
 

@@ -1,7 +1,7 @@
 """What every stored form of a session offers to readers."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -37,12 +37,28 @@ class SessionInfo:
 _FIELDS = [one.name for one in dataclasses.fields(SessionInfo)]
 
 
+@dataclass
+class View:
+    """Narrows a cursor to what a dashboard of many workers can show."""
+
+    # By a worker's id. It may change its mind about one that it has turned down.
+    wants: Callable[[str], bool]
+    # The workers whose files are opened only when their state, as given here, tells of new rows.
+    states: Mapping[str, WorkerState]
+
+
 class Cursor(Protocol):
     def read(self) -> Iterator[pa.RecordBatch]:
-        """The rows that arrived since the last call, as `tables.complete` shapes them."""
+        """The rows that arrived since the last call, as `tables.complete` shapes them.
+
+        Each batch is of one attempt of one worker.
+        """
 
     def losses(self) -> list[str]:
         """What could not be read so far, in words."""
+
+    def is_outdated(self) -> bool:
+        """Whether rows have appeared before those that were read, as they can in a copy."""
 
 
 class Archive(Protocol):
@@ -56,4 +72,4 @@ class Archive(Protocol):
     def info(self, states: Sequence[WorkerState] | None = None) -> SessionInfo:
         """`states` spares a second look at the workers."""
 
-    def cursor(self, table: str) -> Cursor: ...
+    def cursor(self, table: str, view: View | None = None) -> Cursor: ...

@@ -61,8 +61,10 @@ class Digester:
     def digest(self) -> Digest:
         for batch in self._reports.read():
             for row in batch.select(["worker_id", "config"]).to_pylist():
-                self._reporter = self._reporter or row["worker_id"]
-                if row["config"] is not None and row["worker_id"] == self._reporter:
+                worker = row["worker_id"]
+                first = min(self._reporter or worker, worker, key=layout.worker_order)
+                if row["config"] is not None and worker == first:
+                    self._reporter = worker
                     self._config = {name: _cut(text) for name, text in config_lines(row["config"])}
         if self._rows.rewound():
             self._metrics = {}

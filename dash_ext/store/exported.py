@@ -1,5 +1,6 @@
 """Reading exports, and saying why another file is not one."""
 
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,10 +8,10 @@ from typing import BinaryIO, NoReturn
 
 import pyarrow as pa
 
-from dash_ext.records import tables
+from dash_ext.records import columns, tables
 from dash_ext.records.errors import FormatError
 from dash_ext.store import flat, metadata, seals
-from dash_ext.store.archive import SessionInfo
+from dash_ext.store.archive import SessionInfo, View
 from dash_ext.store.tail import Tail
 from dash_ext.store.workers import WorkerState
 
@@ -72,12 +73,15 @@ class Export:
     def info(self, states: Sequence[WorkerState] | None = None) -> SessionInfo:
         return self._info
 
-    def cursor(self, table: str) -> "_ExportCursor":
-        return _ExportCursor(self._files.get(table), table, self._flat, self._losses)
+    def cursor(self, table: str, view: View | None = None) -> "_ExportCursor":
+        return _ExportCursor(self._files.get(table), table, self._flat, self._losses, view)
 
 
 class _ExportCursor:
-    def __init__(self, path: Path | None, table: str, flat: bool, losses: list[str]) -> None:
+    def __init__(
+        self, path: Path | None, table: str, flat: bool, losses: list[str], view: View | None
+    ) -> None:
+        self._view = view
         self._path = path
         self._table = table
         self._flat = flat
@@ -90,10 +94,13 @@ class _ExportCursor:
         tail = Tail(path.name, self._table)
         with path.open("rb") as file:
             for batch in tail.read(file):
-                if self._flat:
-                    yield flat.unflatten(batch, self._table)
-                else:
-                    yield tables.complete(batch, self._table, {})
+                for own in _by_worker(batch):
+                    if self._view and not self._view.wants(own["worker_id"][0].as_py()):
+                        continue
+                    if self._flat:
+                        yield flat.unflatten(own, self._table)
+                    else:
+                        yield tables.complete(own, self._table, {})
         self._losses += tail.losses
         if not tail.closed:
             self._losses.append(
@@ -103,6 +110,19 @@ class _ExportCursor:
 
     def losses(self) -> list[str]:
         return self._losses
+
+    def is_outdated(self) -> bool:
+        return False
+
+
+def _by_worker(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """Small blocks are decoded together, whoever wrote them."""
+    if not {"worker_id", "attempt"} <= set(batch.schema.names):
+        raise FormatError("an export's rows do not say whose they are")
+    workers, attempts = columns.codes(batch["worker_id"])[0], columns.to_numpy(batch["attempt"])
+    changes = (workers[1:] != workers[:-1]) | (attempts[1:] != attempts[:-1])
+    starts = [0, *(changes.nonzero()[0] + 1).tolist(), len(batch)]
+    return (batch[start:end] for start, end in itertools.pairwise(starts) if start < end)
 
 
 def _inspect(path: Path, salvage: bool) -> dict[str, str]:

@@ -46,7 +46,7 @@ class _Survey:
             losses.update(dict.fromkeys(cursor.losses()))
         self.losses = list(losses)
         self._labels = {"session": json.dumps(vars(info)), "losses": json.dumps(self.losses)}
-        self._labels["workers"] = json.dumps(list(map(vars, states)))
+        self._labels["workers"] = json.dumps([one.described() for one in states])
 
     @staticmethod
     def _stream(table: str, batch: pa.RecordBatch) -> tuple[str, str, int]:

@@ -21,10 +21,10 @@ class KeptMetrics:
 
     def rewound(self) -> bool:
         """Whether a new resume has made void what was read, so that `read` begins again."""
-        known = len(self._resumes.starts)
+        known = len(self._resumes.steps)
         for batch in filter(len, self._events.read()):
             self._resumes.add(batch)
-        if len(self._resumes.starts) == known:
+        if len(self._resumes.steps) == known:
             return False
         self._metrics = self._archive.cursor("metrics")
         return True

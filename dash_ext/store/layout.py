@@ -78,6 +78,12 @@ def rank_of(worker_id: str) -> int | None:
     return int(number) if number.isdecimal() and len(number) < 10 else None
 
 
+def worker_order(worker_id: str) -> tuple[bool, bool, int, str]:
+    """Ranks come first, and before the process that launched them."""
+    rank = rank_of(worker_id)
+    return rank is None, not worker_id.startswith(RANK_PREFIX), rank or 0, worker_id
+
+
 def resolve_root(root: StrPath | None) -> Path:
     """An absolute path, so that a later `chdir` moves nothing."""
     return Path(root or os.environ.get(ROOT_VARIABLE) or ROOT_NAME).expanduser().resolve()

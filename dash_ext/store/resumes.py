@@ -2,7 +2,6 @@
 
 import json
 
-import numpy as np
 import pyarrow as pa
 
 from dash_ext.records import columns
@@ -17,24 +16,28 @@ class Resumes:
     """
 
     def __init__(self) -> None:
-        # The step at which each worker's attempts began.
-        self.starts: dict[tuple[str, int], int] = {}
+        # The step of each resume, in the order in which they were read.
+        self.steps: list[int] = []
+        # By worker and attempt, the step at which that began.
+        self._starts: dict[str, dict[int, int]] = {}
 
     def add(self, events: pa.RecordBatch) -> None:
+        if "resume" not in columns.codes(events["kind"])[1]:
+            return
         for row in columns.to_rows(columns.keep(events, "kind", ["resume"])):
             step = json.loads(row["details"] or "{}").get("step", row["step"])
             if isinstance(step, int):
-                self.starts[row["worker_id"], row["attempt"]] = step
+                starts = self._starts.setdefault(row["worker_id"], {})
+                # A rank may name its step after its attempt has begun.
+                self.steps.append(min(step, starts.get(row["attempt"], step)))
+                starts[row["attempt"]] = step
 
     def abandoned(self, batch: pa.RecordBatch) -> Array | None:
         """A flag for each row, or None if every row stands."""
-        if not self.starts:
+        if not self._starts or not len(batch):
             return None
-        codes, workers = columns.codes(batch["worker_id"])
-        owners = [FIRST_WORKER if (w or "").startswith(FORK_PREFIX) else w for w in workers]
-        attempts, steps = (columns.to_numpy(batch[name]) for name in ("attempt", "step"))
-        flags = np.zeros(len(batch), bool)
-        for (worker, attempt), step in self.starts.items():
-            own = np.array([owner == worker for owner in owners])[codes]
-            flags |= own & (attempts < attempt) & (steps >= step)
-        return flags if flags.any() else None
+        worker = batch["worker_id"][0].as_py() or ""
+        starts = self._starts.get(FIRST_WORKER if worker.startswith(FORK_PREFIX) else worker, {})
+        later = [step for at, step in starts.items() if at > (batch["attempt"][0].as_py() or 0)]
+        flags = columns.to_numpy(batch["step"]) >= min(later) if later else None
+        return flags if flags is not None and flags.any() else None

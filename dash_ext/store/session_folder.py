@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dash_ext.records import tables
 from dash_ext.store import annotations, layout, liveness, metadata
-from dash_ext.store.archive import SessionInfo
+from dash_ext.store.archive import SessionInfo, View
 from dash_ext.store.layout import COMPACTED, LIVE, Worker
 from dash_ext.store.liveness import RUNNING, read_heartbeat
 from dash_ext.store.notes import read_note
@@ -65,23 +65,32 @@ class SessionFolder:
     def workers(self) -> list[WorkerState]:
         return survey(self.path)
 
-    def cursor(self, table: str) -> "_FolderCursor":
+    def cursor(self, table: str, view: View | None = None) -> "_FolderCursor":
         loss = f"{layout.IDENTITY_FILE} is damaged: the session's name and start are lost"
-        return _FolderCursor(self.path, table, [loss] if self._damaged else [])
+        return _FolderCursor(self.path, table, [loss] if self._damaged else [], view)
 
 
 class _FolderCursor:
-    def __init__(self, session: Path, table: str, losses: list[str]) -> None:
+    def __init__(self, session: Path, table: str, losses: list[str], view: View | None) -> None:
+        self._view = view
         self._session = session
         self._table = table
         self._losses = losses
         self._streams: dict[Worker, _Stream] = {}
 
     def read(self) -> Iterator[pa.RecordBatch]:
+        view = self._view
         for worker in layout.workers(self._session):
+            if view and not view.wants(worker.worker_id):
+                continue
+            state = view.states.get(worker.worker_id) if view else None
             if worker not in self._streams:
-                self._streams[worker] = _Stream(worker, self._table)
-            yield from self._streams[worker].read()
+                self._streams[worker] = _Stream(worker, self._table, state)
+            if state is None or self._streams[worker].has_news(state):
+                yield from self._streams[worker].read()
+
+    def is_outdated(self) -> bool:
+        return any(stream.is_outdated() for stream in self._streams.values())
 
     def losses(self) -> list[str]:
         return [*self._losses, *(loss for s in self._streams.values() for loss in s.losses())]
@@ -99,7 +108,7 @@ class _Whole:
 class _Stream:
     """One worker's segments of one table, in order, while they grow and are compacted."""
 
-    def __init__(self, worker: Worker, table: str) -> None:
+    def __init__(self, worker: Worker, table: str, state: WorkerState | None) -> None:
         self._worker = worker
         self._table = table
         self._number = 0
@@ -108,9 +117,30 @@ class _Stream:
         self._past_losses: list[str] = []
         self._cut_short = False
         # A file that is cut between two blocks, or is missing, shows no damage of its own.
-        heartbeat = read_heartbeat(worker.folder)
-        ended = heartbeat is not None and heartbeat.status != RUNNING
-        self._unread = heartbeat.rows.get(table, 0) if heartbeat and ended else 0
+        known = state if state and state.attempt == worker.attempt else None
+        beat = known or read_heartbeat(worker.folder)
+        self._expected = beat.rows.get(table, 0) if beat and beat.status != RUNNING else 0
+        self._rows = 0
+        # The worker's attempt and status at the last call of `has_news`.
+        self._seen: tuple[int, str] | None = None
+        # The segments that were left behind unfinished, and the sizes of their files then.
+        self._skipped: dict[int, list[int | None]] = {}
+
+    def has_news(self, state: WorkerState) -> bool:
+        """A worker that dies leaves rows that no heartbeat tells of."""
+        seen, self._seen = self._seen, (state.attempt, state.status)
+        is_latest = state.attempt == self._worker.attempt
+        return seen != self._seen or (is_latest and self._rows < state.rows.get(self._table, 0))
+
+    def is_outdated(self) -> bool:
+        return any(self._sizes(number) != sizes for number, sizes in self._skipped.copy().items())
+
+    def _sizes(self, number: int) -> list[int | None]:
+        sizes: list[int | None] = [None, None]
+        for position, suffix in enumerate((COMPACTED, LIVE)):
+            with contextlib.suppress(OSError):
+                sizes[position] = self._worker.segment(self._table, number, suffix).lstat().st_size
+        return sizes
 
     def read(self) -> Iterator[pa.RecordBatch]:
         # Listed before reading: a segment with a successor then is certain to be complete.
@@ -124,7 +154,7 @@ class _Stream:
         while self._number <= last:
             if self._tail is None and (whole := ahead.take(self._number)):
                 self._path, self._tail = self._segment(COMPACTED), whole.tail
-                self._unread -= whole.rows
+                self._rows += whole.rows
                 yield from whole.batches
                 self._note_unclosed()
             else:
@@ -132,22 +162,25 @@ class _Stream:
             if self._tail is None:
                 self._past_losses.append(f"{self._name(self._segment(COMPACTED))} is missing")
             elif self._number == last and not self._tail.closed:
-                if self._tail.loose_bytes and self._has_ended():
+                ended = bool(self._tail.loose_bytes) and self._has_ended()
+                if ended:
                     # The worker may have finished the block just before it ended.
                     yield from self._read_segment()
-                    self._cut_short = self._tail.loose_bytes > 0
+                self._cut_short = ended and self._tail.loose_bytes > 0
                 return
             else:
                 self._cut_short = self._tail.loose_bytes > 0
+            if self._tail is None or not self._tail.closed:
+                self._skipped[self._number] = self._sizes(self._number)
             self._past_losses = self._damage()
             self._number += 1
             self._path, self._tail, self._cut_short = None, None, False
 
     def losses(self) -> list[str]:
-        if (damage := self._damage()) or self._unread <= 0:
+        if (damage := self._damage()) or (unread := self._expected - self._rows) <= 0:
             return damage
         folder = self._name(self._worker.folder)
-        return [f"the last {self._unread:,} rows of {self._table} in {folder} are missing"]
+        return [f"the last {unread:,} rows of {self._table} in {folder} are missing"]
 
     def _damage(self) -> list[str]:
         if self._tail is None:
@@ -166,7 +199,7 @@ class _Stream:
             self._path, self._tail = path, Tail(self._name(path), self._table, skip_rows=seen)
         with file:
             for batch in self._tail.read(file):
-                self._unread -= len(batch)
+                self._rows += len(batch)
                 yield tables.complete(batch, self._table, self._tail.labels)
         if path.suffix == COMPACTED:
             self._note_unclosed()

@@ -32,6 +32,11 @@ class WorkerState:
     memory: list[dict[str, object]] = field(default_factory=list)
     # How many ranks its job has, if it is one and that is known.
     world: int | None = None
+    # By table, how many rows its files held at the last heartbeat.
+    rows: dict[str, int] = field(default_factory=dict, compare=False)
+
+    def described(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "rows"}
 
     @staticmethod
     def from_fields(fields: dict[str, Any]) -> "WorkerState":
@@ -62,7 +67,7 @@ def survey(session: Path) -> list[WorkerState]:
     for worker in {worker.worker_id: worker for worker in layout.workers(session)}.values():
         if (beat := read_heartbeat(worker.folder)) is not None:
             step = _highest(worker, beat, ended=beat.status in ("killed", "interrupted"))
-            fields = (beat.status, beat.time, step, beat.memory, beat.world)
+            fields = (beat.status, beat.time, step, beat.memory, beat.world, beat.rows)
             states.append(WorkerState(worker.worker_id, worker.attempt, *fields))
     ranked = [one for one in states if one.world]
     world = max(ranked, key=lambda one: (one.attempt, one.updated)).world if ranked else None

@@ -63,7 +63,7 @@ def test_ranks_share_a_session_and_the_same_command_again_has_its_own(tmp_path, 
 def test_launches_that_run_side_by_side_stay_apart(tmp_path):
     ranks = [(rank, port) for rank in range(3) for port in (1000, 2000)]
     finish(*[start_rank(tmp_path, LOG, X=p + r, **by_hand(r, 3, p)) for r, p in ranks])
-    found = sorted(sorted(sum(one.values(), [])) for one in logged())
+    found = sorted(sorted(x for (x,) in one.values()) for one in logged())
     assert found == [[1000, 1001, 1002], [2000, 2001, 2002]]
 
 
@@ -145,7 +145,10 @@ def test_a_rank_s_own_children_are_no_ranks(tmp_path):
     """
     finish(start_rank(tmp_path, code, X=2, **by_hand(1)))
     job, other = logged()
-    assert {worker.partition("-")[0]: x for (worker, _), x in job.items()} == {"1": [0], "fork": [1]}
+    assert {worker.partition("-")[0]: x for (worker, _), x in job.items()} == {
+        "1": [0],
+        "fork": [1],
+    }
     assert other == {("0", 0): [2]}
 
 

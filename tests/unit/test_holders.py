@@ -33,6 +33,17 @@ def test_shared_storage_counts_once_across_frameworks():
     del others, meta
 
 
+def test_a_view_whose_base_has_changed_is_counted():
+    weights = torch.ones(MIB // 4, requires_grad=True)
+    halves = weights.split(MIB // 8)
+    with torch.no_grad():
+        weights += 1
+    del weights
+    with pytest.raises(RuntimeError, match="modified inplace"):
+        halves[0].grad_fn  # noqa: B018
+    assert sizes()["halves"] == MIB
+
+
 def test_a_mapped_file_is_not_memory():
     mapped = np.memmap("data", np.uint8, "w+", shape=MIB)[1:]
     assert "mapped" not in sizes()

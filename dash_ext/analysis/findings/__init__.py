@@ -4,6 +4,7 @@ Rules read only what is in the files, so an export has the same findings as its 
 """
 
 from dash_ext.analysis.findings import (
+    dead_rank,
     dead_units,
     diverging_loss,
     flat_loss,
@@ -14,6 +15,9 @@ from dash_ext.analysis.findings import (
     non_finite,
     out_of_memory,
     overfitting,
+    ranks_differ,
+    stalled_rank,
+    straggler,
     untrained,
     update_ratio,
     waiting_for_data,
@@ -24,6 +28,8 @@ from dash_ext.analysis.findings.run import Run
 # Causes come before what they lead to.
 _RULES = (
     killed,
+    dead_rank,
+    stalled_rank,
     out_of_memory,
     non_finite,
     memory_growth,
@@ -34,13 +40,17 @@ _RULES = (
     update_ratio,
     flat_loss,
     overfitting,
+    straggler,
     waiting_for_data,
     idle_gpu,
+    ranks_differ,
 )
 # What these explain would only point to the wrong remedy.
 _SYMPTOMS = {
     "update-ratio": ("vanishing-gradients", "exploding-gradients", "dead-units"),
     "flat-loss": ("vanishing-gradients", "exploding-gradients", "dead-units", "diverging-loss"),
+    "stalled-rank": ("dead-rank",),
+    "waiting-for-data": ("straggler",),
 }
 
 

@@ -7,7 +7,7 @@ from dash_ext.analysis.frames import Part
 
 @dataclass(frozen=True)
 class Link:
-    """Where a view shows it: a metric's chart, a layer, a device's memory, or a notebook's cell."""
+    """Where a view shows it: a chart, a layer, a device's memory, a cell or a worker."""
 
     metric: str | None = None
     model: str | None = None
@@ -16,6 +16,7 @@ class Link:
     role: str | None = None
     device: str | None = None
     cell: str | None = None
+    worker: str | None = None
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Finding:
     rule: str
     # Where it first shows, if that is at a step.
     step: int | None
-    # The variable, layer, parameter, metric, device or cell that it is about.
+    # The variable, layer, parameter, metric, device, cell or rank that it is about.
     subject: str
     # One line.
     verdict: str

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from dash_ext.analysis.findings.finding import Finding, Link
 from dash_ext.analysis.findings.run import Event, Run
 from dash_ext.records.columns import Array
 from dash_ext.records.units import format_bytes
+from dash_ext.store.layout import FIRST_WORKER
 
 RULE = "killed"
 
@@ -87,62 +89,74 @@ class _Memory:
         return f"{course} ({'under 1%' if share < 0.01 else f'{share:.0%}'})."
 
 
+class LastMemory(NamedTuple):
+    facts: list[str]
+    # The level, if memory ran out.
+    spent: str | None
+    advice: str
+    is_known: bool
+
+
+def memory_at_the_end(run: Run, worker: str, attempt: int, last_beat: int) -> LastMemory:
+    memories = list(_memories(run, worker, attempt, last_beat))
+    spent = next((one for one in memories if one.is_full or one.is_racing), None)
+    # The job's own, then whichever of the container's and the machine's was the tighter.
+    shared = spent or max(
+        memories[1:], key=lambda m: m.values[-1] / (m.limit or math.inf), default=None
+    )
+    facts = [one.course() for one in memories if one is memories[0] or one is shared]
+    if spent is None:
+        facts.append(
+            "These readings do not show that memory ran out."
+            if memories
+            else "There are no readings of its last seconds of memory."
+        )
+        return LastMemory(facts, None, _FIND_CAUSE, bool(memories))
+    if not spent.is_full:
+        pace = format_bytes(spent.pace)
+        facts.append(f"Rising by {pace} a second, it was within a second of the limit.")
+    return LastMemory(facts, spent.level, _SAVE_MEMORY, True)
+
+
 def find(run: Run) -> Iterator[Finding]:
-    if run.info.status != "killed":
+    # The deaths of a session's other workers are for `dead-rank`.
+    states, ranks = run.roster.states, run.roster.ranks.values()
+    own = [one for one in states if one.worker_id == FIRST_WORKER and one not in ranks]
+    if run.info.status != "killed" or (states and [one.status for one in own] != ["killed"]):
         return
-    worker, attempt = _victim(run)
+    worker, attempt = FIRST_WORKER, max((e.attempt for e in run.events("status")), default=0)
+    attempt, last_beat = (own[0].attempt, own[0].updated) if own else (attempt, run.info.updated)
     cell, was_running = _last_cell(run, worker, attempt)
     step = run.info.step
-    memories = list(_memories(run, worker, attempt))
-    spent = next((one for one in memories if one.is_full or one.is_racing), None)
+    memory = memory_at_the_end(run, worker, attempt, last_beat or 0)
 
     count = cell and cell.details.get("execution_count")
     cell_name = "a cell" if count is None else f"cell [{count}]"
     where = f" {'in' if was_running else 'while idle after'} {cell_name}" if cell else ""
     where += "" if step is None else f"{',' * bool(cell)} at step {step:,}"
-    who = "The kernel" if cell else "The process" if worker == "0" else f"Worker {worker}"
+    who = "The kernel" if cell else "The process"
 
     facts = ["It ended without closing its session."]
     if cell:
         named = f"{cell_name}, with the id `{cell.name}`," if cell.name else cell_name
         facts.append(f"The last to run was {named} which had {'not ' * was_running}finished.")
     facts.append("No step was recorded." if step is None else f"The last step was {step:,}.")
-    # The job's own, then whichever of the container's and the machine's was the tighter.
-    shared = spent or max(
-        memories[1:], key=lambda m: m.values[-1] / (m.limit or math.inf), default=None
+    facts += memory.facts
+    ending = (
+        f"died{where}" if memory.spent is None else f"ran out of memory{where} ({memory.spent})"
     )
-    facts += [one.course() for one in memories if one is memories[0] or one is shared]
-    if spent is None:
-        verdict = f"{who} died{where}"
-        facts.append(
-            "These readings do not show that memory ran out."
-            if memories
-            else "There are no readings of its last seconds of memory."
-        )
-    else:
-        verdict = f"{who} ran out of memory{where} ({spent.level})"
-        if not spent.is_full:
-            pace = format_bytes(spent.pace)
-            facts.append(f"Rising by {pace} a second, it was within a second of the limit.")
 
     cell_id = (cell and cell.name) or None
     yield Finding(
         RULE,
         step,
         cell_id or (cell_name if cell else f"worker {worker}"),
-        verdict,
+        f"{who} {ending}",
         " ".join(facts),
-        _FIND_CAUSE if spent is None else _SAVE_MEMORY,
+        memory.advice,
         serious=True,
-        _link=Link(cell=cell_id, device="cpu" if memories else None),
+        _link=Link(cell=cell_id, device="cpu" if memory.is_known else None),
     )
-
-
-def _victim(run: Run) -> tuple[str, int]:
-    """Of the workers whose latest attempt never closed, the first."""
-    latest = {event.worker: event for event in run.events("status")}
-    unclosed = (event for event in latest.values() if event.name == "running")
-    return next(((event.worker, event.attempt) for event in unclosed), ("0", 0))
 
 
 def _last_cell(run: Run, worker: str, attempt: int) -> tuple[Event | None, bool]:
@@ -160,7 +174,7 @@ def _last_cell(run: Run, worker: str, attempt: int) -> tuple[Event | None, bool]
     return starts[-1], began != ended
 
 
-def _memories(run: Run, worker: str, attempt: int) -> Iterator[_Memory]:
+def _memories(run: Run, worker: str, attempt: int, last_beat: int) -> Iterator[_Memory]:
     """Only the host's. A GPU that is full raises an error, and kills nothing."""
     container, machine = (_limit(run, worker, name) for name in ("memory.limit", "memory.total"))
     for whose, name, limit in (
@@ -169,7 +183,7 @@ def _memories(run: Run, worker: str, attempt: int) -> Iterator[_Memory]:
         ("The machine's", "memory.used", machine),
     ):
         times, values = run.last_moments.host_reading(worker, attempt, name)
-        if len(times) and times[-1] >= (run.info.updated or 0) / 1e6 - _FRESH_SECONDS:
+        if len(times) and times[-1] >= last_beat / 1e6 - _FRESH_SECONDS:
             yield _Memory(whose, times, values, limit)
 
 

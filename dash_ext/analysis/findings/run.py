@@ -13,6 +13,8 @@ from dash_ext.analysis.findings.passes import Passes
 from dash_ext.analysis.findings.trends import Trends
 from dash_ext.analysis.frames import Part
 from dash_ext.analysis.report_parts import Reports
+from dash_ext.analysis.roster import Roster
+from dash_ext.analysis.worker_curves import WorkerCurves
 from dash_ext.records import columns
 from dash_ext.store.archive import SessionInfo
 
@@ -34,7 +36,9 @@ class Run:
     def __init__(self, reports: Reports, resources: Curves) -> None:
         self.info = SessionInfo("", "")
         self.reports = reports
+        self.roster = Roster()
         self.trends = Trends()
+        self.across = WorkerCurves()
         self.passes = Passes()
         self.last_moments = LastMoments()
         self._resources = resources

@@ -12,9 +12,7 @@ from dash_ext.frameworks.variables import attributes, stores
 
 # The base class's own descriptors, which no subclass's property can stand in for.
 _BASE = vars(torch.Tensor.__mro__[1])
-_DEVICE, _NODE, _GRADIENT, _IS_LEAF = (
-    _BASE[name].__get__ for name in ("device", "grad_fn", "grad", "is_leaf")
-)
+_DEVICE, _GRADIENT = (_BASE[name].__get__ for name in ("device", "grad"))
 _SORTS = {"tensor": torch.Tensor, "model": torch.nn.Module, "optimizer": torch.optim.Optimizer}
 # Reading what a node saved takes as long as finding this many nodes, and finding one as long as
 # passing this many in a chain.
@@ -27,8 +25,10 @@ def sort_of(kind: type) -> str | None:
 
 def holding(tensor: Any) -> Holding:
     with torch._C.DisableTorchFunction():
-        gradient = _GRADIENT(tensor) if _IS_LEAF(tensor) and not others_are_training() else None
-        return Holding(_blocks(tensor), _NODE(tensor), gradient)
+        node, base = graph.maker(tensor), _BASE["_base"].__get__(tensor)
+        is_leaf = node is None and (base is None or not base.requires_grad)
+        gradient = _GRADIENT(tensor) if is_leaf and not others_are_training() else None
+        return Holding(_blocks(tensor), node, gradient)
 
 
 def _blocks(tensor: Any) -> list[Block]:

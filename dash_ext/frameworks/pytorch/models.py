@@ -1,23 +1,31 @@
 """The tensors of a torch module and of its optimizer."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from dash_ext.frameworks.protocol import Structure, Tensor
+from dash_ext.frameworks.pytorch import flattened
 from dash_ext.frameworks.pytorch.tensors import describe
 from dash_ext.frameworks.pytorch.threads import others_are_training
 
 # Where compiled, checkpointed and fully sharded modules keep the user's own.
 _WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
+_SHARDING = "torch.distributed.fsdp"
 
 
 def unwrapped(module: Any) -> Any:
     if isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         return unwrapped(module.module)
     inner = next((module._modules[name] for name in _WRAPPED if name in module._modules), None)
-    return module if inner is None else unwrapped(inner)
+    if inner is None:
+        return module
+    inner = unwrapped(inner)
+    if "_fsdp_wrapped_module" in module._modules:
+        flattened.wrappers[id(inner)] = module
+    return inner
 
 
 def walk(
@@ -64,13 +72,16 @@ def _class_name(module: Any) -> str:
 def structure(model: torch.nn.Module) -> Structure:
     parameters, buffers, gradients = [], [], []
     scopes, layers, reads_gradients = {}, set(), not others_are_training()
+    sharded = flattened.originals(model) if _SHARDING in sys.modules else {}
     for path, module in walk(model):
         own = {name: p for name, p in _own_parameters(module).items() if p is not None}
+        described = {name: describe(p) for name, p in own.items() if not flattened.is_flat(p)}
+        described |= sharded.get(id(module), {})
         scopes[path] = _class_name(module)
-        if own or not module._modules:
+        if described or not module._modules:
             layers.add(id(module))
-        for name, parameter in own.items():
-            parameters.append((_join(path, name), describe(parameter)))
+        parameters += [(_join(path, name), tensor) for name, tensor in described.items()]
+        for parameter in own.values():
             if reads_gradients and parameter.is_leaf and parameter.grad is not None:
                 gradients.append(describe(parameter.grad))
         for name, buffer in module._buffers.items():

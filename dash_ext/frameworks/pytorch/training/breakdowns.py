@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from dash_ext.frameworks import variables
-from dash_ext.frameworks.pytorch.training import measures
+from dash_ext.frameworks.pytorch.training import graph, measures
 from dash_ext.frameworks.pytorch.training.forward import Body
 from dash_ext.frameworks.pytorch.training.losses import Loss
 from dash_ext.frameworks.pytorch.training.origins import Trace
@@ -31,7 +31,9 @@ class Breakdowns:
         scopes = [variables.locals_of(frame) for frame in variables.callers()]
         scopes.append(list(vars(sys.modules["__main__"]).items()))
         for _, value in itertools.chain(*scopes):
-            is_loss = type(value) is torch.Tensor and not value.ndim and value.grad_fn is not None
+            is_loss = (
+                type(value) is torch.Tensor and not value.ndim and graph.maker(value) is not None
+            )
             if is_loss and value.is_cpu and not math.isfinite(value.item()):
                 # The loop has stopped already.
                 with contextlib.suppress(StopTraining):

@@ -34,6 +34,16 @@ def nodes(roots: Iterable[Any], limit: int = MAX_NODES) -> list[Any]:
     return list(found.values())
 
 
+def maker(tensor: Any) -> Any:
+    """Its `grad_fn`, past any subclass. Torch refuses that of one of several views once their base
+    has changed, as FSDP's weights are; the graph that such a view keeps alive is its base's.
+    """
+    try:
+        return vars(torch._C.TensorBase)["grad_fn"].__get__(tensor)
+    except RuntimeError:
+        return tensor._base.grad_fn
+
+
 def is_leaf(node: Any) -> bool:
     return type(node).__name__ == "AccumulateGrad"
 

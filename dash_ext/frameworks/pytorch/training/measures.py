@@ -12,6 +12,7 @@ import torch
 
 from dash_ext.frameworks.host_values import HostValues, real_values, small_totals
 from dash_ext.frameworks.pytorch.device_values import dtype_name, to_numpy
+from dash_ext.frameworks.pytorch.flattened import is_flat
 from dash_ext.frameworks.pytorch.tensors import device_name, is_freed, is_plain
 from dash_ext.frameworks.totals import Totals, chunks, zeros
 from dash_ext.frameworks.training import HISTOGRAM_VALUES, LayerSample, Measure
@@ -22,6 +23,7 @@ from dash_ext.records.layers import ACTIVATION, GRADIENT
 _CHUNK = 1 << 21
 _NUMBERS_PER_CHUNK = 11
 _HOST_CHUNK = 1 << 19
+UNREAL = "it is sharded, traced, or on a device that cannot be read during training"
 # A lazy device, such as XLA's, would compile a new graph for each look.
 DEVICES = frozenset({"cpu", "cuda", "xpu", "mps"})
 _MEASURED = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
@@ -59,9 +61,14 @@ def is_real(tensor: Any) -> bool:
     )
 
 
+def is_shard(parameter: Any) -> bool:
+    """Of those that are sharded by flattening, which look like any other."""
+    return hasattr(parameter, "_fsdp_flattened") or is_flat(parameter)
+
+
 def why_unreadable(tensor: Any) -> str | None:
-    if not is_real(tensor):
-        return "it is sharded, traced, or on a device that cannot be read during training"
+    if not is_real(tensor) or is_shard(tensor):
+        return UNREAL
     if tensor.dtype not in _MEASURED:
         return f"it has the dtype {dtype_name(tensor.dtype)}"
     if tensor.is_sparse and not tensor.is_cpu:

@@ -19,7 +19,7 @@ _PARTLY_UNSEEN = "some of its layers are compiled, and those cannot be seen"
 def gradient_norm(trainee: Trainee) -> Any:
     parameters = trainee.parameters()
     # The norm of a sharded model needs a word from the other processes.
-    if any(getattr(parameter, "_fsdp_flattened", False) for parameter in parameters):
+    if any(map(measures.is_shard, parameters)):
         return None
     return measures.norm([p.grad for p in parameters if p.grad is not None])
 
@@ -41,9 +41,9 @@ class SampledStep:
     def take_gradients(self) -> None:
         for model, name, parameter in self._named:
             sample = LayerSample(model, name, GRADIENT)
-            if parameter.grad is None:
+            if (sharded := measures.is_shard(parameter)) or parameter.grad is None:
                 measures.describe(sample, parameter)
-                sample.reason = NO_GRADIENT
+                sample.reason = measures.UNREAL if sharded else NO_GRADIENT
                 self._taken.append(Taken(sample))
             else:
                 self._taken.append(measures.take(sample, parameter.grad))

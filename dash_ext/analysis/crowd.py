@@ -1,0 +1,61 @@
+"""Which of many workers a dashboard follows in detail. The rest cost it only their metrics."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from dash_ext.store.archive import View
+from dash_ext.store.layout import rank_of
+from dash_ext.store.workers import WorkerState
+
+# More lines than this cannot be told apart.
+DETAILED = 8
+# With more workers than this, a worker's files are opened only when its heartbeat tells of rows.
+_ALWAYS_READ = 16
+
+
+class Crowd:
+    def __init__(self, *, every_curve: bool) -> None:
+        self._every_curve = every_curve
+        self._states: dict[str, WorkerState] = {}
+        self._lost: set[str] = set()
+        self._others: set[str] = set()
+        # By metric, the workers whose curves are kept.
+        self._curves: dict[str, set[str]] = defaultdict(set)
+
+    def heed(self, states: Sequence[WorkerState]) -> None:
+        self._states.clear()
+        if len(states) > _ALWAYS_READ:
+            self._states.update((one.worker_id, one) for one in states)
+        lost = [one for one in states if one.status in ("killed", "unknown")]
+        lost.sort(key=lambda one: (one.status != "killed", one.updated))
+        self._lost = {one.worker_id for one in lost[:1]}
+
+    def is_detailed(self, worker: str) -> bool:
+        if (rank := rank_of(worker)) is not None:
+            return rank < DETAILED
+        if len(self._others) < DETAILED:
+            self._others.add(worker)
+        return worker in self._others
+
+    def view(self, table: str) -> View:
+        def wants(worker: str) -> bool:
+            if table in ("metrics", "events", "reports"):
+                return True
+            if table == "layers":
+                # The other ranks stop collecting after the early steps.
+                return not rank_of(worker) and self.is_detailed(worker)
+            # A worker's last readings say whether it ran out of memory.
+            return self.is_detailed(worker) or (table == "resources" and worker in self._lost)
+
+        return View(wants, self._states)
+
+    def with_curves(self, worker: str, names: list[str]) -> list[str]:
+        """The first ranks' metrics, and any that few others have."""
+        always = self._every_curve or rank_of(worker) in range(DETAILED)
+        kept = []
+        for name in names:
+            workers = self._curves[name]
+            if always or worker in workers or len(workers) < DETAILED:
+                workers.add(worker)
+                kept.append(name)
+        return kept

@@ -1,0 +1,107 @@
+"""`dead-rank`: the worker whose end was the cause, not those that were ended because of it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from dash_ext.analysis.findings import killed
+from dash_ext.analysis.findings.finding import Finding, Link
+from dash_ext.analysis.findings.rank_words import capital, named, on_host
+from dash_ext.analysis.findings.run import Run
+from dash_ext.records.units import format_duration
+from dash_ext.store.layout import FIRST_WORKER
+from dash_ext.store.liveness import RUNNING, STALE_SECONDS
+from dash_ext.store.workers import WorkerState
+
+RULE = "dead-rank"
+
+# What gloo and NCCL raise in the ranks that are left.
+_AFTERMATH = re.compile(
+    r"(closed|reset) by (remote )?peer|Broken pipe|remote process exit|ncclRemoteError"
+    r"|Timed out waiting|Watchdog caught|communicator was aborted",
+    re.I,
+)
+_FATES = {
+    RUNNING: "still running",
+    "interrupted": "told to end",
+    "failed": "raised an error",
+    "finished": "finished",
+}
+_SILENT_ADVICE = (
+    "Its machine may be down, frozen or cut off from the shared folder. Look in the scheduler's "
+    "log, and in `dmesg` on that machine."
+)
+
+
+def _has_gone_silent(run: Run, state: WorkerState) -> bool:
+    """In a copy of a running job all heartbeats are old, and that is nobody's death."""
+    if state.status not in (RUNNING, "unknown"):
+        return False
+    if (run.info.updated or 0) - state.updated >= STALE_SECONDS * 1e6:
+        return True
+    ended = {"failed", "interrupted"} & {one.status for one in run.roster.ranks.values()}
+    return state.status == "unknown" and bool(ended)
+
+
+def _others(run: Run, dead: list[WorkerState]) -> list[str]:
+    gone = {one.worker_id for one in dead}
+    fates = Counter(one.status for one in run.roster.ranks.values() if one.worker_id not in gone)
+    words = [f"{fates[status]:,} {fate}" for status, fate in _FATES.items() if fates[status]]
+    return [f"Of the other ranks: {', '.join(words)}."] if words else []
+
+
+def find(run: Run) -> Iterator[Finding]:
+    states, ranks = run.roster.states, run.roster.ranks
+    numbers = {state.worker_id: rank for rank, state in ranks.items()}
+    # The first worker of a session that is no job is the notebook, which `killed` speaks of.
+    workers = [one for one in states if one.worker_id in numbers or one.worker_id != FIRST_WORKER]
+    dead = [one for one in workers if one.status == "killed" or _has_gone_silent(run, one)]
+    if not dead:
+        yield from _raised(run)
+        return
+    first = min(dead, key=lambda one: (one.status != "killed", one.updated))
+    dead_ranks = [numbers[one.worker_id] for one in dead if one.worker_id in numbers]
+    who = named(dead_ranks) if dead_ranks else f"worker {first.worker_id}"
+    more = len(dead) - max(1, len(dead_ranks))
+    host = on_host(run, dead) + (f", and {more:,} more," if more else "")
+    one = f"Rank {numbers[first.worker_id]}" if first.worker_id in numbers else "It"
+    memory = killed.memory_at_the_end(run, first.worker_id, first.attempt, first.updated)
+    if first.status == "killed":
+        what, fact = "died", f"{one} ended without closing its session, and was not told to."
+    else:
+        gap = format_duration(max(0, (run.info.updated or 0) - first.updated) / 1e6)
+        what, fact = "went silent", f"{one} sent its last heartbeat {gap} before the job's last."
+    what = what if memory.spent is None else f"ran out of memory ({memory.spent})"
+    at = "" if first.step is None else f" after step {first.step:,}"
+    yield Finding(
+        RULE,
+        first.step,
+        who,
+        f"{capital(who)}{host} {what}{at}",
+        " ".join([fact, *_others(run, dead), *memory.facts]),
+        memory.advice if memory.spent or first.status == "killed" else _SILENT_ADVICE,
+        serious=True,
+        _link=Link(worker=first.worker_id),
+    )
+
+
+def _raised(run: Run) -> Iterator[Finding]:
+    ranks = run.roster.ranks
+    failures = {rank: run.roster.member(state).failure for rank, state in ranks.items()}
+    causes = {r: one for r, one in failures.items() if one and not _AFTERMATH.search(one[1])}
+    # An error in every rank is the program's, and the session's own status shows it.
+    if not causes or len(causes) == len(ranks):
+        return
+    rank = min(causes, key=causes.__getitem__)
+    state, text = ranks[rank], causes[rank][1]
+    at = "" if state.step is None else f" after step {state.step:,}"
+    yield Finding(
+        RULE,
+        state.step,
+        f"rank {rank}",
+        f"Rank {rank}{on_host(run, [state])} raised `{text.partition(':')[0]}`{at}",
+        " ".join([f"It was the first to fail, with `{text[:300]}`.", *_others(run, [state])]),
+        "Read that rank's traceback in the job's log. The others' errors only follow from it.",
+        serious=True,
+        _link=Link(worker=state.worker_id),
+    )

@@ -1,0 +1,168 @@
+"""Each metric across all of a session's workers, in memory that does not grow with the steps."""
+
+import numpy as np
+import pyarrow as pa
+
+from dash_ext.analysis.frames import Part
+from dash_ext.analysis.metric_order import interest
+from dash_ext.records import columns
+from dash_ext.records.columns import Array
+
+# Stretches of steps for each metric: so many over all its workers, within these bounds for each.
+_ALL_BINS, _FEWEST_BINS, _MOST_BINS = 1 << 13, 64, 512
+MAX_NAMES = 256
+# Of single workers' values, about this many are sent, however many workers and metrics there are.
+_SENT_VALUES, _FEWEST_SENT = 1 << 16, 4
+_WAITING_ROWS = 1 << 19
+
+
+class Grid:
+    """One metric's sums, with a row for each worker and a column for each stretch of steps.
+
+    Stretches begin at multiples of their width, which doubles as the run grows.
+    """
+
+    def __init__(self) -> None:
+        self.shift = 0
+        self._first = 0
+        # The number of values, and the sums of their steps and of the values themselves.
+        self._sums: Array = np.zeros((3, 0, 0))
+        self.latest: Array = np.zeros(0)
+
+    def extend(self, workers: Array, steps: Array, values: Array, all_workers: int) -> None:
+        most = min(_MOST_BINS, max(_FEWEST_BINS, _ALL_BINS // all_workers))
+        low, high, held = int(steps.min()), int(steps.max()), self._sums.shape[2]
+        if held:
+            low = min(low, self._first << self.shift)
+            high = max(high, (self._first + held - 1) << self.shift)
+        shift = self.shift
+        while (high >> shift) - (low >> shift) >= most:
+            shift += 1
+        first, rows = low >> shift, max(len(self.latest), int(workers.max()) + 1)
+        shape = (3, rows, (high >> shift) - first + 1)
+        if (shift, first, shape) != (self.shift, self._first, self._sums.shape):
+            self._sums, self.shift, self._first = self._regridded(shift, first, shape), shift, first
+            self.latest = np.append(self.latest, np.full(rows - len(self.latest), np.nan))
+        cells = workers * shape[2] + ((steps >> shift) - first)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for sums, weights in zip(self._sums, (None, steps, values), strict=True):
+                sums += np.bincount(cells, weights, sums.size).reshape(sums.shape)
+        ends = np.flatnonzero(np.append(workers[1:] != workers[:-1], True))
+        self.latest[workers[ends]] = values[ends]
+
+    def _regridded(self, shift: int, first: int, shape: tuple[int, int, int]) -> Array:
+        sums, (_, rows, held) = np.zeros(shape), self._sums.shape
+        if held:
+            bins = ((self._first + np.arange(held)) >> (shift - self.shift)) - first
+            targets, starts = np.unique(bins, return_index=True)
+            with np.errstate(over="ignore", invalid="ignore"):
+                sums[:, :rows, targets] = np.add.reduceat(self._sums, starts, axis=2)
+        return sums
+
+    def means(self, most: int = _MOST_BINS) -> tuple[Array, Array, Array, int]:
+        """Of the stretches that have values: their mean steps, each worker's mean and whether it
+        has one there, and their width.
+        """
+        sums, extra, last = self._sums, 0, self._first + self._sums.shape[2] - 1
+        while (last >> extra) - (self._first >> extra) >= most:
+            extra += 1
+        if extra:
+            first = self._first >> extra
+            shape = (3, sums.shape[1], (last >> extra) - first + 1)
+            sums = self._regridded(self.shift + extra, first, shape)
+        counts, steps, values = sums[:, :, sums[0].any(axis=0)]
+        with np.errstate(all="ignore"):
+            at = steps.sum(axis=0) / counts.sum(axis=0)
+            return at, values / counts, counts > 0, 1 << (self.shift + extra)
+
+    @property
+    def logged(self) -> Array:
+        """The numbers of the workers that have a value."""
+        return np.flatnonzero(self._sums[0].any(axis=1))
+
+
+class WorkerCurves:
+    def __init__(self) -> None:
+        self.numbers: dict[str, int] = {}
+        # The step and time of each worker's first and latest value, in its latest attempt.
+        self.spans: dict[str, tuple[int, tuple[int, int], tuple[int, int]]] = {}
+        self._names: dict[str, int] = {}
+        self._grids: list[Grid] = []
+        self._waiting: list[tuple[Array, Array, Array, Array]] = []
+        self._waiting_rows = 0
+
+    def add(self, worker: str, batch: pa.RecordBatch) -> list[str]:
+        """Returns the names among the rows."""
+        number = self.numbers.setdefault(worker, len(self.numbers))
+        codes, labels = columns.codes(batch["name"])
+        used = np.bincount(codes).nonzero()[0]
+        names, own = [labels[code] or "" for code in used.tolist()], np.zeros(len(labels), np.int32)
+        own[used] = [self._names.setdefault(name, len(self._names)) for name in names]
+        steps, times = (columns.to_numpy(batch[name]) for name in ("step", "time"))
+        values = columns.to_numpy(batch["value"], null=np.nan)
+        self._waiting.append((own[codes], np.full(len(codes), number), steps, values))
+        attempt, span = batch["attempt"][0].as_py(), self.spans.get(worker)
+        first = span[1] if span and span[0] == attempt else (int(steps[0]), int(times[0]))
+        self.spans[worker] = attempt, first, (int(steps[-1]), int(times[-1]))
+        self._waiting_rows += len(batch)
+        if self._waiting_rows >= _WAITING_ROWS:
+            self._settle()
+        return names
+
+    def _settle(self) -> None:
+        waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
+        if not waiting:
+            return
+        names, *rest = map(np.concatenate, zip(*waiting, strict=True))
+        order = np.argsort(np.minimum(names, MAX_NAMES).astype(np.uint16), kind="stable")
+        ends = np.bincount(names)[:MAX_NAMES].cumsum().tolist()
+        self._grids += [Grid() for _ in range(len(ends) - len(self._grids))]
+        for grid, start, end in zip(self._grids, [0, *ends], ends, strict=False):
+            if start < end:
+                workers, steps, values = (array[order[start:end]] for array in rest)
+                grid.extend(workers, steps, values, len(self.numbers))
+
+    def grid(self, name: str) -> Grid | None:
+        self._settle()
+        number = self._names.get(name, MAX_NAMES)
+        return self._grids[number] if number < len(self._grids) else None
+
+    def part(self) -> Part:
+        self._settle()
+        logged = [grid.logged for grid in self._grids]
+        each = max(_FEWEST_SENT, _SENT_VALUES // max(1, sum(map(len, logged))))
+        metrics = sorted(zip(self._names, self._grids, logged, strict=False), key=_by_interest)
+        return {
+            "workers": list(self.numbers),
+            "metrics": [{"name": name, **_describe(g, own, each)} for name, g, own in metrics],
+            "left_out": max(0, len(self._names) - MAX_NAMES),
+        }
+
+
+def _by_interest(metric: tuple[str, Grid, Array]) -> tuple[object, ...]:
+    """What only one worker logs comes last, since there is nothing to compare."""
+    name, _, logged = metric
+    return len(logged) < 2, interest(name), name
+
+
+def _describe(grid: Grid, logged: Array, each: int) -> Part:
+    """A NaN of any worker's stays in the mean, so that it is never hidden."""
+    steps, means, present, width = grid.means()
+    own_steps, own, own_present, own_width = grid.means(each)
+    with np.errstate(all="ignore"):
+        return {
+            "step": steps,
+            "width": width,
+            "mean": means.sum(axis=0, where=present) / present.sum(axis=0),
+            "low": np.fmin.reduce(means, axis=0),
+            "high": np.fmax.reduce(means, axis=0),
+            "workers": logged.astype(float),
+            "latest": grid.latest[logged],
+            # Row by row. NaN may be a value, so `present` tells where there is one.
+            "each": {
+                "step": own_steps,
+                "width": own_width,
+                "value": own[logged].ravel(),
+                "present": own_present[logged].ravel().astype(np.uint8),
+            },
+        }

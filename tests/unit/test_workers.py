@@ -1,0 +1,224 @@
+"""Reading sessions of many workers."""
+
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dash_ext
+from dash_ext.analysis.board import Board
+from dash_ext.analysis.findings.rank_words import named
+from dash_ext.analysis.worker_curves import Grid
+from dash_ext.store import segments
+from dash_ext.store.catalog import open_archive
+from dash_ext.store.notes import read_note, write_note
+from tests.support.jobs import verdicts
+from tests.support.synthetic import Synthetic
+from tests.support.synthetic_job import PACKAGES, Job
+
+
+@pytest.fixture
+def make_job(tmp_path):
+    jobs = []
+    yield lambda *arguments: jobs.append(Job(tmp_path / "dash_sessions", *arguments)) or jobs[-1]
+    for job in jobs:
+        job.abandon()
+
+
+def findings(job):
+    """The same from the folder and from an export."""
+    recording = dash_ext.open(job.path)
+    exported = dash_ext.open(recording.export("job.arrow", overwrite=True))
+    assert exported.findings() == recording.findings()
+    return recording.findings()
+
+
+def across(board, name="auto/loss"):
+    return next(one for one in board.part("across")["metrics"] if one["name"] == name)
+
+
+@given(
+    st.lists(
+        st.lists(
+            st.tuples(st.integers(0, 5), st.integers(-(2**62), 2**62) | st.integers(-99, 2000)),
+            min_size=1,
+            max_size=30,
+        ),
+        min_size=1,
+        max_size=5,
+    ),
+    st.sampled_from([4, 512]),
+)
+def test_a_grid_holds_each_worker_s_mean_of_every_stretch(calls, most):
+    grid, rows = Grid(), []
+    for call in calls:
+        workers, steps = map(np.array, zip(*call, strict=True))
+        values = len(rows) + np.arange(len(call), dtype=float)
+        grid.extend(workers, steps, values, 6)
+        rows += zip(workers.tolist(), steps.tolist(), values.tolist(), strict=True)
+    _, means, present, width = grid.means(most)
+    bins = sorted({step // width for _, step, _ in rows})
+    assert means.shape[1] == len(bins) <= most
+    cells = {}
+    for worker, step, value in rows:
+        cells.setdefault((worker, bins.index(step // width)), []).append(value)
+    assert set(zip(*present.nonzero(), strict=True)) == set(cells)
+    assert [means[cell] for cell in cells] == pytest.approx([np.mean(v) for v in cells.values()])
+    latest = {worker: value for worker, _, value in rows}
+    assert {worker: grid.latest[worker] for worker in latest} == latest
+
+
+def test_the_mean_and_range_cover_every_worker_and_eight_have_full_curves(make_job):
+    job = make_job(20)
+    job.train(10, losses={rank: float(rank) for rank in range(20)})
+    board = Board(open_archive(job.path))
+    loss = across(board)
+    assert [set(loss[key]) for key in ("mean", "low", "high")] == [{9.5}, {0}, {19}]
+    assert loss["latest"].tolist() == [*range(20)]
+    curves = [one for one in board.part("metrics")["series"] if one["name"] == "auto/loss"]
+    assert [one["worker"] for one in curves] == [*"01234567"]
+    assert len(dash_ext.open(job.path).figure("auto/loss").data) == 20
+    job.train(1, losses={17: np.nan})
+    assert np.isnan(across(board)["mean"]).tolist() == [False] * 10 + [True]
+    assert board.part("summary")["workers"] == 20
+
+
+def test_a_worker_s_last_rows_are_read_though_no_heartbeat_told_of_them(make_job):
+    job = make_job(20)
+    job.train(5)
+    board = Board(open_archive(job.path))
+    across(board)
+    job.train(1, ranks=[19], losses={19: 7.0}, beat=False)
+    file = job.files[19].worker.folder / "heartbeat.json"
+    write_note(file, read_note(file) | {"time": 1})
+    assert across(board)["latest"][19] == 7
+
+
+def test_a_second_worker_that_comes_late_is_compared_from_the_start(make_job):
+    job = make_job(2)
+    hidden = job.files[1].worker.folder.rename(job.path / "away")
+    job.train(4, ranks=[0], losses={0: 1.0})
+    board = Board(open_archive(job.path))
+    assert board.part("across")["metrics"] == []
+    hidden.rename(job.files[1].worker.folder)
+    job.train(2, losses={0: 1.0, 1: 3.0})
+    assert across(board)["mean"].tolist() == [1, 1, 1, 1, 2, 2]
+
+
+def test_a_healthy_job_has_no_finding_and_lists_its_ranks(make_job):
+    job = make_job(12)
+    job.train(60)
+    assert findings(job) == []
+    rows = Board(open_archive(job.path)).part("workers")["workers"]
+    assert [(row["rank"], row["host"], row["devices"], row["step"]) for row in rows] == [
+        (rank, f"node{rank // 8}", [(f"gpu{rank % 8}", "H100")], 59) for rank in range(12)
+    ]
+    assert {row["params"] / row["local_params"] for row in rows} == {12}
+
+
+def test_slow_ranks_are_named_with_their_host_and_the_part_of_the_step(make_job):
+    job = make_job(24)
+    job.train(60, slow=dict.fromkeys(range(16, 24), 0.04))
+    (finding,) = findings(job)
+    assert (finding.rule, finding.subject) == ("straggler", "ranks 16–23")
+    assert "`node2`" in finding.verdict
+    assert "waiting for data" in finding.evidence
+
+
+def test_a_rank_that_was_slow_once_is_no_straggler(make_job):
+    job = make_job(2)
+    job.train(50)
+    job.train(1, slow={1: 30})
+    job.train(9)
+    assert findings(job) == []
+
+
+def test_a_silent_rank_is_named_but_not_in_an_old_copy(make_job):
+    job = make_job(20)
+    job.train(30)
+    job.beat(18, ago=60, step=12)
+    (finding,) = findings(job)
+    assert (finding.rule, finding.subject, finding.step) == ("dead-rank", "rank 18", 12)
+    assert "went silent" in finding.verdict
+    for rank in range(20):
+        job.beat(rank, ago=60)
+    assert (dash_ext.open(job.path).status, findings(job)) == ("unknown", [])
+
+
+def test_the_first_error_of_its_own_is_the_cause(make_job):
+    job = make_job(4)
+    job.train(30)
+    errors = {0: "RuntimeError: Connection closed by peer", 2: "KeyError: 'x'", 1: "OSError: late"}
+    for at, (rank, text) in enumerate(errors.items()):
+        job.event(rank, "exception", text.partition(":")[0], when=at)
+        job.event(rank, "status", "failed", exception=text)
+        job.beat(rank, "failed")
+    assert verdicts(dash_ext.open(job.path)) == [("dead-rank", "rank 2")]
+
+
+@pytest.mark.parametrize(
+    ("places", "expected"),
+    [
+        ([(True, "a"), (True, "a"), (False, "b"), (True, "a")], ["rank 2"]),
+        ([(False, "a"), (False, "b"), (False, "a"), (False, "a")], ["rank 1"]),
+        ([(False, "a")] * 4, []),
+        ([(False, "a"), (False, "b"), (False, "b"), (False, "a")], []),
+        ([(True, "a")] * 4, []),
+    ],
+    ids=["others wait", "others stop elsewhere", "validation", "unclear", "all wait"],
+)
+def test_who_has_stalled(make_job, places, expected):
+    job = make_job(4)
+    job.train(30)
+    for rank, (waiting, at) in enumerate(places):
+        job.event(rank, "evidence", "stalled-rank", seconds=40, waiting=waiting, at=at)
+    assert [finding.subject for finding in findings(job)] == expected
+    for rank in range(4):
+        job.event(rank, "evidence", "stalled-rank", seconds=None)
+    assert findings(job) == []
+
+
+def test_what_differs_between_ranks_is_listed_with_the_odd_ones(make_job):
+    without = {name: version for name, version in PACKAGES.items() if name != "package-3"}
+    odd = {
+        2: {"packages": without | {"torch": "2.12.0"}},
+        4: {"driver_version": "570.0", "environment": {"NCCL_DEBUG": "INFO", "RANK": "4"}},
+    }
+    (finding,) = findings(make_job(6, odd))
+    assert (finding.rule, finding.subject) == ("ranks-differ", "ranks 2 and 4")
+    assert finding.evidence == (
+        "The `driver_version` is `580.1` in ranks 0–3 and 5, and `570.0` in rank 4. "
+        "The package `package-3` is `1.0` in ranks 0, 1 and 3–5, and absent in rank 2. "
+        "The package `torch` is `2.13.0` in ranks 0, 1 and 3–5, and `2.12.0` in rank 2. "
+        "The variable `NCCL_DEBUG` is `WARN` in ranks 0–3 and 5, and `INFO` in rank 4."
+    )
+
+
+def test_long_lists_of_ranks_are_cut():
+    assert named(range(1, 100, 2)) == "ranks 1, 3, 5, 7, 9, 11 and 44 more"
+
+
+def test_a_copy_whose_files_arrive_out_of_order_ends_up_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(segments, "SEGMENT_BYTES", 20_000)
+    source, copy = Synthetic(tmp_path / "far"), tmp_path / "copy"
+
+    def count(board):
+        board = board if board.shows(copy) else Board(open_archive(copy))
+        return board, board.part("metrics")["series"][0]["count"], board.losses()
+
+    source.log({"loss": np.ones(100)})
+    shutil.copytree(source.path, copy)
+    board, *state = count(Board(open_archive(copy)))
+    assert state == [100, []]
+    for _ in range(3):
+        source.log({"loss": np.ones(1000)})
+    source.log({"loss": np.ones(10)})
+    for file in sorted(source.path.glob("workers/*/*"), reverse=True):
+        target = copy / file.relative_to(source.path)
+        for size in (file.stat().st_size // 2, None):
+            target.write_bytes(file.read_bytes()[:size])
+            board, *state = count(board)
+    assert state == [3110, []]
+    source.close()
