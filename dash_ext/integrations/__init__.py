@@ -1,9 +1,9 @@
-"""Callbacks and loggers for training libraries. Each module imports its own library."""
+"""Recording through training libraries and Ray. Each module imports its own library."""
 
 import importlib
 from types import ModuleType
 
-_LIBRARIES = ("keras", "lightning", "transformers")
+_LIBRARIES = ("keras", "lightning", "ray", "transformers")
 
 
 def __getattr__(name: str) -> ModuleType:

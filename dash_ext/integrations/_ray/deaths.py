@@ -1,0 +1,37 @@
+"""Asking Ray whether a worker's process has died."""
+
+from dataclasses import dataclass
+
+import ray
+
+from dash_ext.integrations._ray.messages import Claim
+from dash_ext.records.redaction import redact_text
+
+_MAX_CAUSE = 2000
+
+
+@dataclass(frozen=True)
+class Death:
+    status: str
+    # In Ray's words.
+    cause: str | None
+
+
+def dead_nodes() -> set[str]:
+    return {node["NodeID"] for node in ray.nodes() if not node["Alive"]}
+
+
+def find_death(claim: Claim, lost_nodes: set[str]) -> Death | None:
+    # Ray's public way to this table needs its dashboard. Imported here, so that if these names
+    # move, only the evidence is lost and the worker reads as unknown.
+    from ray._private.state import state
+    from ray.core.generated import common_pb2, gcs_pb2
+
+    found = state._connect_and_get_accessor().get_worker_info(ray.WorkerID.from_hex(claim.process))
+    entry = gcs_pb2.WorkerTableData.FromString(found) if found else None
+    if entry is None or entry.is_alive:
+        return Death("killed", "Its node has died.") if claim.node in lost_nodes else None
+    # When one rank fails, Ray Train ends the others, and they are not to blame.
+    if claim.kind == "rank" and entry.exit_type == common_pb2.INTENDED_SYSTEM_EXIT:
+        return Death("interrupted", None)
+    return Death("killed", redact_text(entry.exit_detail[:_MAX_CAUSE]))

@@ -1,0 +1,161 @@
+"""The driver's side: it keeps a collector, and tells it which session is the current one."""
+
+import atexit
+import contextlib
+import os
+import shutil
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import ActorDiedError, RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from dash_ext import api
+from dash_ext.capture import settings
+from dash_ext.capture.faults import Faults
+from dash_ext.integrations._ray import ledger
+from dash_ext.integrations._ray.collector import Collector, actor_name
+from dash_ext.integrations._ray.line import PATIENCE_SECONDS
+from dash_ext.integrations._ray.received import ReceivedFiles, is_open
+from dash_ext.store import layout
+
+# Starting a process on a busy machine, perhaps after building its runtime environment.
+_START_SECONDS = 60.0
+# These describe the driver's own machine and launch.
+_OWN_SETTINGS = ("devices", "join_ranks")
+
+
+def _job_key() -> tuple[str, str]:
+    context = ray.get_runtime_context()
+    return context.get_session_name(), context.get_job_id()
+
+
+class _Job:
+    """From the first `collect` after `ray.init` until Ray or the process ends."""
+
+    def __init__(self) -> None:
+        self.key = _job_key()
+        self.pid = os.getpid()
+        self.faults = Faults()
+        self._folder = Path(tempfile.mkdtemp(prefix="dash_ext-ray-"))
+        self._collector: Any = None
+
+    def offer(self, session: api.Session) -> None:
+        defaults = vars(settings.Settings())
+        chosen = {
+            name: value
+            for name, value in vars(settings.current()).items()
+            if value != defaults[name] and name not in _OWN_SETTINGS
+        }
+        ledger.offer(self._folder, session.path, api.recorder_of(session).identity, chosen)
+
+    def keep_collector(self) -> None:
+        """Ray restarts one that dies, but not one that `ray.kill` has ended."""
+        if self._collector is not None:
+            with contextlib.suppress(ActorDiedError):
+                return self._wait_until_ready()
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        actor = ray.remote(Collector).options(
+            name=actor_name(),
+            num_cpus=0,
+            scheduling_strategy=here,
+            max_restarts=-1,
+            max_task_retries=-1,
+            # Or its calls would crowd the user's own tasks out of Ray's dashboard.
+            enable_task_events=False,
+        )
+        self._collector = actor.remote(self._folder)
+        self._wait_until_ready()
+
+    def _wait_until_ready(self) -> None:
+        ray.get(self._collector.ready.remote(), timeout=_START_SECONDS)
+
+    def end(self) -> None:
+        """Ray ends a job's workers and its collector together, so the last word is ours."""
+        if self._collector is not None and ray.is_initialized() and _job_key() == self.key:
+            with contextlib.suppress(RayError):
+                ray.get(self._collector.stop.remote(), timeout=PATIENCE_SECONDS)
+        for admission in filter(is_open, ledger.Ledger(self._folder).admissions.values()):
+            with contextlib.closing(ReceivedFiles(admission)) as files:
+                # To last until then is an actor's usual life.
+                files.end("finished" if admission.claim.kind == "actor" else "interrupted", None)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+_job: _Job | None = None
+_lock = threading.RLock()
+
+
+def collect() -> api.Session:
+    global _job
+    _check_driver()
+    if _job is not None and _job.key != _job_key():
+        _end()
+    session = _unused_session()
+    with _lock:
+        if _job is None:
+            _job = _Job()
+            api.listeners.append(_follow)
+            settings.listeners.append(_follow)
+            # Registered after Ray's own handler, so it runs while Ray is still up.
+            atexit.register(_end)
+        job = _job
+    _follow()
+    with job.faults.guard("starting the collector"):
+        job.keep_collector()
+    return session
+
+
+def _check_driver() -> None:
+    if not ray.is_initialized():
+        raise RuntimeError("Ray is not running: call ray.init() before collect()")
+    if ray.util.client.ray.is_connected():
+        raise RuntimeError(
+            "collect() needs a driver on one of the cluster's nodes, and Ray Client (ray://) is "
+            "outside them. Submit the script as a Ray job, or run the notebook on a node."
+        )
+    if ray.get_runtime_context().worker.mode == ray.WORKER_MODE:
+        raise RuntimeError("collect() is for the driver; in a worker, @record is all it takes")
+
+
+def _unused_session() -> api.Session:
+    """As with a fresh model, only a session that the user did not start gives way."""
+    session = api.current()
+    recorder = api.recorder_of(session)
+    has_workers = any(w.worker_id != layout.FIRST_WORKER for w in layout.workers(session.path))
+    return (
+        api.begin_next() if recorder.implicit and (has_workers or recorder.has_steps) else session
+    )
+
+
+def _follow() -> None:
+    """Once the driver's session is closed, workers go on joining that one."""
+    with _lock:
+        job, session, recorder = _job, api.latest(), api.open_recorder()
+        if job is not None and job.pid == os.getpid() and session and recorder:
+            recorder.writer.on_beat = _notice_shutdown
+            with job.faults.guard("telling the collector of the session"):
+                job.offer(session)
+    _notice_shutdown()
+
+
+def _notice_shutdown() -> None:
+    """Ray has no hook for `ray.shutdown`."""
+    if not ray.is_initialized():
+        _end()
+
+
+def _end() -> None:
+    global _job
+    with _lock:
+        job, _job = _job, None
+        if job is not None and job.pid == os.getpid():
+            # New lists, since this may be running within a loop over the old ones.
+            api.listeners = [one for one in api.listeners if one is not _follow]
+            settings.listeners = [one for one in settings.listeners if one is not _follow]
+            with job.faults.guard("closing the workers' folders"):
+                job.end()
+            atexit.unregister(_end)

@@ -1,0 +1,115 @@
+"""Writing a remote worker's folder, with each of its rows once."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+
+import pyarrow as pa
+
+from dash_ext.integrations._ray.messages import Admission, Parcel
+from dash_ext.records import columns, tables
+from dash_ext.store import layout, liveness
+from dash_ext.store.layout import COMPACTED, LIVE
+from dash_ext.store.liveness import RUNNING, Heartbeat
+from dash_ext.store.notes import write_note
+from dash_ext.store.segments import SegmentWriter
+from dash_ext.store.tail import Tail
+from dash_ext.store.worker_files import WorkerFiles
+
+# Compacting waits for the disk once for each table, which would cost more than a short task.
+_WORTH_COMPACTING = 256 << 10
+
+
+def is_open(admission: Admission) -> bool:
+    """Whether nothing says yet how it ended."""
+    heartbeat = liveness.read_heartbeat(admission.worker.folder)
+    return heartbeat is not None and heartbeat.status in (RUNNING, "unknown")
+
+
+class ReceivedFiles(WorkerFiles):
+    """Goes on from whatever the folder holds, so a collector may die at any moment."""
+
+    def __init__(self, admission: Admission) -> None:
+        super().__init__(admission.identity, admission.worker, admission.claim.world)
+        # By table, the number of the next row that is news.
+        self._expected: dict[str, int] = {}
+        self._bytes = 0
+        layout.create_session(self.worker.session, self.identity, keep=True)
+        self.worker.folder.mkdir(parents=True, exist_ok=True)
+        if layout.entries(self.worker.folder):
+            for table in tables.STORED:
+                self._recover(table)
+        if self.worker.attempt:
+            # Written here, since a worker begins without an answer if none comes in time.
+            if not self._expected.get("events"):
+                self._event("resume", "resume", None, step=admission.first_step)
+            self._expected["events"] = max(0, self._expected.get("events", 0) - 1)
+
+    def take(self, parcel: Parcel) -> None:
+        """Raises OSError unless all of its rows are in the files."""
+        # While the disk fails, rows wait in their worker, which bounds them and counts the drops.
+        self.write()
+        for piece in parcel.pieces:
+            batch = pa.ipc.read_record_batch(piece.data, tables.STORED[piece.table])
+            seen = self._expected.get(piece.table, 0) - piece.first_row
+            if seen < len(batch):
+                self.append(piece.table, batch.slice(max(0, seen)))
+                self._expected[piece.table] = piece.first_row + len(batch)
+                self._bytes += len(piece.data)
+        self.write()
+
+    def beat(self, status: str, step: int | None, memory: list[dict[str, object]]) -> None:
+        """It names no process, so that readers judge it by its age and not by the collector."""
+        nowhere = Heartbeat(status, liveness.now(), step, memory, "", 0, 0, 0, world=self._world)
+        self._write_heartbeat(nowhere)
+
+    def end(self, status: str, cause: str | None) -> None:
+        """For a worker that cannot say so itself. Its last heartbeat keeps its time."""
+        if (last := liveness.read_heartbeat(self.worker.folder)) is None:
+            return
+        if cause is not None:
+            self._event("evidence", "killed", last.step, cause=cause)
+        if status != "killed":
+            self._event("status", status, last.step, exception=None)
+        self.write()
+        self._write_heartbeat(dataclasses.replace(last, status=status))
+
+    def finish(self) -> None:
+        try:
+            self.compact(everything=self._bytes >= _WORTH_COMPACTING)
+        finally:
+            self.close()
+
+    def _write_heartbeat(self, heartbeat: Heartbeat) -> None:
+        rows = {table: segment.written_rows for table, segment in self._segments.items()}
+        write_note(self.worker.folder / liveness.HEARTBEAT_FILE, vars(heartbeat) | {"rows": rows})
+
+    def _event(self, kind: str, name: str, at: int | None, **details: object) -> None:
+        row = {"time": liveness.now(), "step": at, "kind": kind, "name": name}
+        row["details"] = json.dumps(details)
+        self.append("events", columns.build_batch([row], tables.STORED["events"]))
+
+    def _recover(self, table: str) -> None:
+        kept = rows = 0
+        for number in sorted(self.worker.segments(table)):
+            compacted, live = (self.worker.segment(table, number, s) for s in (COMPACTED, LIVE))
+            if found := _mend(compacted if compacted.exists() else live, table):
+                kept, rows = number + 1, rows + found
+        if kept:
+            self._segments[table] = SegmentWriter(self.identity.session_id, self.worker, table)
+            self._segments[table].follow(kept, rows)
+            self._expected[table] = rows
+
+
+def _mend(path: Path, table: str) -> int:
+    """Count a segment's rows, and remove a torn last block, which its worker will send again."""
+    tail = Tail(path.name, table)
+    with path.open("rb") as file:
+        for _ in tail.read(file):
+            pass
+    if path.suffix == LIVE and not tail.rows:
+        path.unlink()
+    elif path.suffix == LIVE and tail.loose_bytes:
+        os.truncate(path, path.stat().st_size - tail.loose_bytes)
+    return tail.rows

@@ -1,0 +1,151 @@
+"""The worker that this process is for now: one task after another, or one actor."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dash_ext import api
+from dash_ext.capture import settings
+from dash_ext.capture.faults import Faults
+from dash_ext.capture.placement import Place, Request
+from dash_ext.integrations._ray import claims
+from dash_ext.integrations._ray.line import PATIENCE_SECONDS, Line
+from dash_ext.integrations._ray.messages import Claim
+from dash_ext.integrations._ray.sending import SentFiles
+
+
+class _Worker:
+    def __init__(self, claim: Claim) -> None:
+        self._claim = claim
+        self._files = SentFiles(_line, claim)
+        self._pid = os.getpid()
+        self._settings_before = vars(settings.current())
+        self._placed = False
+        self._flushed: object = None
+
+    def begin(self) -> None:
+        global _chosen
+        chosen = self._files.introduce()
+        _chosen = _chosen if chosen is None else chosen
+        settings.configure(**_chosen)
+        api.place_with(self._place)
+        api.start()
+        if self._claim.run is not None:
+            self._follow_checkpoints(claims.train_context())
+
+    def flush(self) -> None:
+        """Only rows: reports are left to their own pace, since an actor may get many calls."""
+        recorder = api.open_recorder()
+        if recorder is not None and (recorder.is_behind or recorder.progress() != self._flushed):
+            recorder.writer.flush()
+            self._flushed = recorder.progress()
+
+    def end(self, error: BaseException | None) -> None:
+        self._files.ending = True
+        try:
+            if (session := api.latest()) is not None:
+                session.__exit__(None, error, None)
+            if self._placed:
+                self._files.ended.wait(PATIENCE_SECONDS)
+            self._files.leave()
+        finally:
+            api.place_with(None)
+            settings.configure(**self._settings_before)
+
+    def _place(self, request: Request) -> Place:
+        """Whatever session the worker's own code starts is this worker going on."""
+        files, claim = self._files, self._claim
+        if os.getpid() != self._pid:
+            return Place(files.for_child(claim.worker_id), remote=True)
+        if self._placed:
+            files.ended.wait(PATIENCE_SECONDS)
+        self._placed = True
+        files.ended.clear()
+        admission, reached = files.admission, files.last_beat.step
+        step = admission.first_step if admission else 0
+        step = step if reached is None else reached + 1
+        # A later attempt that states its step resumes from there, which the recorder then notes.
+        restates = admission is not None and request.step is not None and reached is None
+        attempt = admission.worker.attempt if admission and restates else 0
+        files.worker = dataclasses.replace(files.worker, attempt=attempt)
+        step = step if request.step is None else request.step
+        return Place(files, step, claim.rank, claim.world, remote=True)
+
+    def _follow_checkpoints(self, train: Any) -> None:
+        """Ray Train restores a checkpoint without knowing its step, and has no hook for one."""
+        report = train.report
+
+        @functools.wraps(report)
+        def noting(metrics: object, checkpoint: object = None, *rest: Any, **named: Any) -> Any:
+            if checkpoint is not None and (recorder := api.open_recorder()) is not None:
+                with recorder.faults.guard("noting a checkpoint's step"):
+                    recorder.writer.catch_up()
+                    if (step := recorder.writer.step) is not None:
+                        self._files.note_checkpoint(train.report_call_index + 1, step + 1)
+                        recorder.writer.catch_up()
+            return report(metrics, checkpoint, *rest, **named)
+
+        train.report = noting
+
+
+_line = Line()
+_faults = Faults()
+_lock = threading.RLock()
+_worker: _Worker | None = None
+# Calls within a worker, or beside it on other threads, are part of it.
+_users = 0
+# The driver's settings, as last heard.
+_chosen: dict[str, Any] = {}
+
+
+def enter(identify: Callable[[], Claim]) -> None:
+    global _worker, _users
+    with _lock:
+        _users += 1
+        with _faults.guard("recording a Ray worker"):
+            if _users == 1 and claims.in_worker():
+                _worker = _Worker(identify())
+                _worker.begin()
+
+
+def leave(error: BaseException | None) -> None:
+    global _worker, _users
+    with _lock:
+        _users -= 1
+        if not _users and _worker is not None:
+            ending, _worker = _worker, None
+            with _faults.guard("recording a Ray worker"):
+                ending.end(error)
+
+
+def flush() -> None:
+    if (worker := _worker) is not None:
+        with _faults.guard("recording a Ray worker"):
+            worker.flush()
+
+
+@contextlib.contextmanager
+def recording(function_name: str) -> Iterator[None]:
+    error = None
+    try:
+        enter(functools.partial(claims.of_call, function_name))
+        yield
+    except BaseException as raised:
+        # A generator that is dropped before its end has not failed.
+        error = None if isinstance(raised, GeneratorExit) else raised
+        raise
+    finally:
+        leave(error)
+        del error
+
+
+@contextlib.contextmanager
+def flushing() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        flush()

@@ -1,0 +1,56 @@
+"""Recording Ray's tasks, actors and Train workers in the driver's session, with no shared disk.
+
+```python
+from dash_ext.integrations.ray import collect, record
+
+@ray.remote
+@record
+def train(rate):
+    dash_ext.log({"loss": ...})
+
+ray.init()
+collect()
+ray.get([train.remote(rate) for rate in rates])
+```
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from dash_ext.api import Session
+from dash_ext.integrations import _runs
+
+try:
+    import ray
+except ModuleNotFoundError as error:
+    if error.name != "ray":
+        raise
+    raise _runs.missing("Ray", "ray") from None
+
+from dash_ext.integrations._ray import decorator, driver
+
+__all__ = ["collect", "record"]
+
+Target = TypeVar("Target", bound=Callable[..., Any])
+
+
+def collect() -> Session:
+    """On the driver, after `ray.init`: take workers into the current session, and return it.
+
+    A session that you did not start yourself gives way to a new one if it already holds a run.
+    """
+    return driver.collect()
+
+
+def record(target: Target) -> Target:
+    """Make a worker of each task of this function, actor of this class, or rank of Ray Train.
+
+    It goes below `@ray.remote`. Outside a Ray worker, and within another, it changes nothing.
+    """
+    if isinstance(target, ray.remote_function.RemoteFunction | ray.actor.ActorClass):
+        raise TypeError("@record goes below @ray.remote, directly above the function or class")
+    if isinstance(target, type):
+        return cast(Target, decorator.recorded_class(target))
+    if not callable(target):
+        raise TypeError(f"record expects a function or a class, not {type(target).__name__}")
+    return cast(Target, decorator.recorded_function(target))
