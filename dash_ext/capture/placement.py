@@ -39,6 +39,8 @@ class Place:
     world: int | None = None
     # The folder is another process's to write, and may be on another machine.
     remote: bool = False
+    # A worker that ends within this time goes without readings and reports of its machine.
+    brief_seconds: float = 0.0
     # It is a new session of this process alone, which may yet turn out to be a rank.
     may_move: bool = False
 

@@ -105,7 +105,7 @@ class Recorder:
             if not self.place.remote:
                 termination.note_in(self.writer.files.worker.folder)
         self.writer.start()
-        self._sampler.start()
+        self._sampler.start(self.place.brief_seconds)
 
     def log(self, values: Mapping[str, Any], step: Any = None) -> None:
         if self.closed:

@@ -50,6 +50,7 @@ class Sampler:
         self._latest: dict[tuple[str, str], Reading] = {}
         self._due: dict[str, float] = {}
         self._restorations = 0
+        self._delay = 0.0
         self._idle = False
         self._step_when_idle: int | None = None
         self._stopping = False
@@ -57,7 +58,8 @@ class Sampler:
         self._requests: list[Bell] = []
         self._thread = threading.Thread(target=self._run, name="dash_ext-sampler", daemon=True)
 
-    def start(self) -> None:
+    def start(self, delay: float = 0.0) -> None:
+        self._delay = delay
         self._writer.memory = lambda: memory_in_use(self._latest.copy())
         self.describe_frameworks()
         self._thread.start()
@@ -88,6 +90,8 @@ class Sampler:
             self._thread.join(_DEADLINE_SECONDS)
 
     def _run(self) -> None:
+        if self._delay and self.config is None and self._wake.wait(self._delay) and self._stopping:
+            return
         # On this thread, so that starting a session need not wait for the driver's bindings.
         from dash_ext.probes.machine import Machine
 
