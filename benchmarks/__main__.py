@@ -12,6 +12,7 @@ NAMES = (
     "summaries",
     "dashboard",
     "sessions",
+    "workers",
 )
 
 print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")

@@ -1,6 +1,5 @@
 """The queries that views ask. The server, the widgets and the exported page all use these."""
 
-import math
 import threading
 import uuid
 from collections import Counter
@@ -9,24 +8,21 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from dash_ext.analysis.crowd import Crowd
+from dash_ext.analysis.board_metrics import BoardMetrics
+from dash_ext.analysis.crowd import Crowd, is_routine
 from dash_ext.analysis.curves import Curves
 from dash_ext.analysis.findings import find
 from dash_ext.analysis.findings.finding import Finding, finding_part
 from dash_ext.analysis.findings.run import Run
-from dash_ext.analysis.findings.trends import Trends
 from dash_ext.analysis.frames import Part
 from dash_ext.analysis.layer_parts import LayerHealth
 from dash_ext.analysis.memory_parts import MemoryUse
 from dash_ext.analysis.metric_order import arranged
 from dash_ext.analysis.read_ahead import read_ahead
 from dash_ext.analysis.report_parts import Notices, Reports
-from dash_ext.analysis.resumes import MetricCurves, split
 from dash_ext.analysis.sent_curves import SentCurves
 from dash_ext.analysis.tensor_parts import RecordedTensors, Weights
 from dash_ext.analysis.timeline import Timeline
-from dash_ext.analysis.worker_curves import WorkerCurves
-from dash_ext.records import columns
 from dash_ext.records.layers import BUDGET, COST
 from dash_ext.store.archive import Archive, Cursor
 from dash_ext.store.catalog import signature
@@ -63,8 +59,6 @@ class Board:
 
     def __init__(self, archive: Archive, *, every_curve: bool = False) -> None:
         self._crowd = Crowd(every_curve=every_curve)
-        # Whether the metrics are being compared across workers.
-        self._compares = False
         self._beats = 0
         self.archive = archive
         self._signature = signature(archive.path)
@@ -74,34 +68,30 @@ class Board:
         self._rows: Counter[str] = Counter()
         self._sent = SentCurves()
         self._reports, self._notices = Reports(), Notices()
-        self._resumes, self._metrics, timeline = Resumes(), MetricCurves(), Timeline()
-        # How many resumes the metrics were split by, and the highest step among them.
-        self._split_by, self._highest = 0, -math.inf
+        self._resumes, timeline = Resumes(), Timeline()
+        self._metrics = BoardMetrics(self._resumes, self._crowd, compares=False)
+        # How many resumes the metrics were split by.
+        self._split_by = 0
         resources = Curves(("device", "name"), latest=("unit", "source", "reason"))
         weights, layers, tensors = Weights(), LayerHealth(), RecordedTensors()
         memory = MemoryUse()
 
         self._run = run = Run(self._reports, resources)
+        self._event_readers = [self._notices.add, run.add_events, memory.add, self._resumes.add]
+        self._event_readers += [timeline.add, run.roster.add_events]
         self._readers: dict[str, list[Callable[[pa.RecordBatch], None]]] = {
-            "events": [
-                self._notices.add,
-                run.add_events,
-                memory.add,
-                self._resumes.add,
-                timeline.add,
-                run.roster.add_events,
-            ],
+            "events": [self._add_events],
             "reports": [self._add_reports, run.roster.add_reports],
             "parameters": [self._reports.add_parameters],
-            "metrics": [self._add_metrics],
+            "metrics": [lambda batch: self._metrics.add(batch)],
             "resources": [resources.add, run.last_moments.add_resources],
             "layers": [weights.add, layers.add, run.add_layers],
             "tensors": [tensors.add],
         }
         self._makers: dict[str, Callable[[], Part]] = {
             "summary": self._summary,
-            "metrics": lambda: arranged(_first_worker_first(self._metrics.part())),
-            "timeline": lambda: timeline.part(self._metrics.standing.longest()),
+            "metrics": lambda: arranged(_first_worker_first(self._metrics.curves.part())),
+            "timeline": lambda: timeline.part(self._metrics.curves.standing.longest()),
             "resources": lambda: _first_worker_first(resources.part()),
             "memory": memory.part,
             "environment": self._reports.environment,
@@ -115,7 +105,7 @@ class Board:
             },
             "tensors": tensors.part,
             "workers": run.roster.part,
-            "across": lambda: run.across.part(),
+            "across": lambda: self._metrics.across.part(),
             "findings": lambda: {"findings": list(map(finding_part, self._find()))},
         }
 
@@ -142,7 +132,7 @@ class Board:
                     revision += f"-{hash((self._info.name, self._info.note, *self._info.tags))}"
                     revision += f"-{len(self._run.roster.states)}"
                 elif name in ("metrics", "across"):
-                    revision += f"-{self._split_by}-{self._compares}"
+                    revision += f"-{self._split_by}-{self._metrics.compares}"
                 elif name in ("findings", "workers"):
                     revision += f"-{self._info.status}-{self._beats}"
                 if have.get(name) != revision:
@@ -178,33 +168,26 @@ class Board:
             tables.pop("events", None)
         for table in tables:
             self._read(table)
+        self._metrics.settle()
 
     def _rewind_if_needed(self) -> None:
         """The metrics are read afresh after a resume that abandons rows already taken in, and
         when a second worker comes.
         """
-        run, starts = self._run, self._resumes.steps
-        compares = self._compares or len(run.roster.states) > 1
-        abandons = any(step <= self._highest for step in starts[self._split_by :])
-        if "metrics" in self._cursors and (abandons or compares != self._compares):
-            self._metrics, self._highest = MetricCurves(), -math.inf
-            run.trends, run.across = Trends(), WorkerCurves()
-            del self._cursors["metrics"], self._rows["metrics"]
-        self._split_by, self._compares = len(starts), compares
+        metrics, starts = self._metrics, self._resumes.steps
+        compares = metrics.compares or len(self._run.roster.states) > 1
+        abandons = any(step <= metrics.highest for step in starts[self._split_by :])
+        if abandons or compares != metrics.compares:
+            metrics = self._metrics = BoardMetrics(self._resumes, self._crowd, compares=compares)
+            self._cursors.pop("metrics", None)
+            self._rows["metrics"] = 0
+        self._run.trends, self._run.across = metrics.trends, metrics.across
+        self._split_by = len(starts)
 
-    def _add_metrics(self, batch: pa.RecordBatch) -> None:
-        self._highest = max(self._highest, int(columns.to_numpy(batch["step"]).max()))
-        worker = batch["worker_id"][0].as_py()
-        for tail, rows in split(self._resumes, batch):
-            if self._compares and tail is None:
-                names = self._run.across.add(worker, rows)
-                if not (kept := self._crowd.with_curves(worker, names)):
-                    continue
-                rows = rows if kept == names else columns.keep(rows, "name", kept)
-            if tail is None or self._crowd.is_detailed(worker):
-                self._metrics.add(tail, rows)
-            if tail is None:
-                self._run.add_metrics(rows)
+    def _add_events(self, batch: pa.RecordBatch) -> None:
+        if self._crowd.is_detailed(batch["worker_id"][0].as_py()) or not is_routine(batch):
+            for reader in self._event_readers:
+                reader(batch)
 
     def _add_reports(self, batch: pa.RecordBatch) -> None:
         if self._crowd.is_detailed(batch["worker_id"][0].as_py()):

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import pyarrow as pa
+
 from dash_ext.store.archive import View
 from dash_ext.store.layout import rank_of
 from dash_ext.store.workers import WorkerState
@@ -11,6 +13,12 @@ from dash_ext.store.workers import WorkerState
 DETAILED = 8
 # With more workers than this, a worker's files are opened only when its heartbeat tells of rows.
 _ALWAYS_READ = 16
+
+
+def is_routine(events: pa.RecordBatch) -> bool:
+    """A first attempt's beginning and good end, which its heartbeat tells too."""
+    kinds, names = (set(events[column].to_pylist()) for column in ("kind", "name"))
+    return kinds == {"status"} and "failed" not in names and not events["attempt"][0].as_py()
 
 
 class Crowd:

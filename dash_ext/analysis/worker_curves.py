@@ -1,11 +1,13 @@
 """Each metric across all of a session's workers, in memory that does not grow with the steps."""
 
-import numpy as np
-import pyarrow as pa
+from typing import NamedTuple
 
+import numpy as np
+
+from dash_ext.analysis.curves import narrowed
 from dash_ext.analysis.frames import Part
+from dash_ext.analysis.gathered import Gathered
 from dash_ext.analysis.metric_order import interest
-from dash_ext.records import columns
 from dash_ext.records.columns import Array
 
 # Stretches of steps for each metric: so many over all its workers, within these bounds for each.
@@ -13,7 +15,6 @@ _ALL_BINS, _FEWEST_BINS, _MOST_BINS = 1 << 13, 64, 512
 MAX_NAMES = 256
 # Of single workers' values, about this many are sent, however many workers and metrics there are.
 _SENT_VALUES, _FEWEST_SENT = 1 << 16, 4
-_WAITING_ROWS = 1 << 19
 
 
 class Grid:
@@ -81,39 +82,32 @@ class Grid:
         return np.flatnonzero(self._sums[0].any(axis=1))
 
 
+class Span(NamedTuple):
+    """The step and time of a worker's first and latest value, in its latest attempt."""
+
+    attempt: int
+    first: tuple[int, int]
+    last: tuple[int, int]
+
+
 class WorkerCurves:
     def __init__(self) -> None:
         self.numbers: dict[str, int] = {}
-        # The step and time of each worker's first and latest value, in its latest attempt.
-        self.spans: dict[str, tuple[int, tuple[int, int], tuple[int, int]]] = {}
+        self.spans: dict[str, Span] = {}
         self._names: dict[str, int] = {}
         self._grids: list[Grid] = []
-        self._waiting: list[tuple[Array, Array, Array, Array]] = []
-        self._waiting_rows = 0
 
-    def add(self, worker: str, batch: pa.RecordBatch) -> list[str]:
-        """Returns the names among the rows."""
-        number = self.numbers.setdefault(worker, len(self.numbers))
-        codes, labels = columns.codes(batch["name"])
-        used = np.bincount(codes).nonzero()[0]
-        names, own = [labels[code] or "" for code in used.tolist()], np.zeros(len(labels), np.int32)
-        own[used] = [self._names.setdefault(name, len(self._names)) for name in names]
-        steps, times = (columns.to_numpy(batch[name]) for name in ("step", "time"))
-        values = columns.to_numpy(batch["value"], null=np.nan)
-        self._waiting.append((own[codes], np.full(len(codes), number), steps, values))
-        attempt, span = batch["attempt"][0].as_py(), self.spans.get(worker)
-        first = span[1] if span and span[0] == attempt else (int(steps[0]), int(times[0]))
-        self.spans[worker] = attempt, first, (int(steps[-1]), int(times[-1]))
-        self._waiting_rows += len(batch)
-        if self._waiting_rows >= _WAITING_ROWS:
-            self._settle()
-        return names
-
-    def _settle(self) -> None:
-        waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
-        if not waiting:
-            return
-        names, *rest = map(np.concatenate, zip(*waiting, strict=True))
+    def add(self, batches: Gathered) -> None:
+        numbers = [self.numbers.setdefault(one, len(self.numbers)) for one in batches.workers]
+        own = [self._names.setdefault(name, len(self._names)) for name in batches.names]
+        steps, times, attempts = map(batches.column, ("step", "time", "attempt"))
+        for worker, start, end in zip(batches.workers, batches.starts, batches.ends, strict=True):
+            first, last = ((int(steps[row]), int(times[row])) for row in (start, end - 1))
+            attempt, span = int(attempts[start]), self.spans.get(worker)
+            first = span.first if span and span.attempt == attempt else first
+            self.spans[worker] = Span(attempt, first, last)
+        names = np.array(own)[batches.codes]
+        rest = np.repeat(numbers, batches.ends - batches.starts), steps, batches.column("value")
         order = np.argsort(np.minimum(names, MAX_NAMES).astype(np.uint16), kind="stable")
         ends = np.bincount(names)[:MAX_NAMES].cumsum().tolist()
         self._grids += [Grid() for _ in range(len(ends) - len(self._grids))]
@@ -123,12 +117,10 @@ class WorkerCurves:
                 grid.extend(workers, steps, values, len(self.numbers))
 
     def grid(self, name: str) -> Grid | None:
-        self._settle()
         number = self._names.get(name, MAX_NAMES)
         return self._grids[number] if number < len(self._grids) else None
 
     def part(self) -> Part:
-        self._settle()
         logged = [grid.logged for grid in self._grids]
         each = max(_FEWEST_SENT, _SENT_VALUES // max(1, sum(map(len, logged))))
         metrics = sorted(zip(self._names, self._grids, logged, strict=False), key=_by_interest)
@@ -149,6 +141,7 @@ def _describe(grid: Grid, logged: Array, each: int) -> Part:
     """A NaN of any worker's stays in the mean, so that it is never hidden."""
     steps, means, present, width = grid.means()
     own_steps, own, own_present, own_width = grid.means(each)
+    values = own[logged].ravel()
     with np.errstate(all="ignore"):
         return {
             "step": steps,
@@ -162,7 +155,7 @@ def _describe(grid: Grid, logged: Array, each: int) -> Part:
             "each": {
                 "step": own_steps,
                 "width": own_width,
-                "value": own[logged].ravel(),
+                "value": narrowed([values], values)[0],
                 "present": own_present[logged].ravel().astype(np.uint8),
             },
         }

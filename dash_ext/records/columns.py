@@ -5,6 +5,7 @@
 built from buffers here, and nothing else in the package calls those three.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ import pyarrow as pa
 from dash_ext.records.structs import Row
 
 Array = npt.NDArray[Any]
+
+_SHORT = 1024
 
 
 def _numpy_type(kind: pa.DataType) -> str:
@@ -100,10 +103,22 @@ def build_batch(rows: Sequence[Row], schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
-def constant(text: str, length: int) -> pa.DictionaryArray:
-    """One string, `length` times, at a byte a row."""
+def constant(value: str | int, length: int) -> pa.Array:
+    """One string, at a byte a row, or one int32, `length` times."""
+    return _repeated(value, length) if length > _SHORT else _short(value).slice(0, length)
+
+
+def _repeated(value: str | int, length: int) -> pa.Array:
+    if isinstance(value, int):
+        return from_numpy(np.full(length, value), pa.int32())
     zeros = from_numpy(np.zeros(length, np.int8), pa.int8())
-    return pa.DictionaryArray.from_arrays(zeros, build([text], pa.string()), safe=False)
+    return pa.DictionaryArray.from_arrays(zeros, build([value], pa.string()), safe=False)
+
+
+@functools.lru_cache(maxsize=1 << 13)
+def _short(value: str | int) -> pa.Array:
+    """A live update has a short batch from each worker."""
+    return _repeated(value, _SHORT)
 
 
 def decoded(

@@ -1,6 +1,5 @@
 """The schema of every table. docs/format.md describes each column."""
 
-import numpy as np
 import pyarrow as pa
 
 from dash_ext.records import columns
@@ -67,6 +66,10 @@ def _stored_schema(table: str) -> pa.Schema:
 STORED = {table: _stored_schema(table) for table in SCHEMAS}
 
 
+_HEADER_NAMES = frozenset(field.name for field in HEADER)
+_COLUMNS = {table: {one.name: one.type for one in schema} for table, schema in SCHEMAS.items()}
+
+
 def report_row(report: Report) -> Row:
     row = to_row(report)
     return row | {f"has_{part}": row[part] is not None for part in _PARTS}
@@ -77,22 +80,20 @@ def complete(batch: pa.RecordBatch, table: str, constants: dict[str, str]) -> pa
 
     Strings may still be dictionary-encoded, which is what exports and charts want.
     """
-    names = set(batch.schema.names)
-    if "kind" in names:
+    if "kind" in (names := batch.schema.names):
         batch = columns.keep(batch, "kind", KINDS[table])
     elif constants.get("kind") not in KINDS[table]:
         batch = batch.slice(0, 0)
-    arrays = []
-    for field in SCHEMAS[table]:
-        if field.name in names:
-            array = batch[field.name]
-            if array.type != field.type and not pa.types.is_dictionary(array.type):
-                array = array.cast(field.type)
-        elif field not in HEADER or field.name not in constants:
-            array = pa.nulls(len(batch), field.type)
-        elif field.name == "attempt":
-            array = columns.from_numpy(np.full(len(batch), int(constants["attempt"])), field.type)
+    stored, arrays = dict(zip(names, batch.columns, strict=True)), []
+    for name, kind in _COLUMNS[table].items():
+        if (array := stored.get(name)) is not None:
+            if array.type != kind and not pa.types.is_dictionary(array.type):
+                array = array.cast(kind)
+        elif name not in _HEADER_NAMES or name not in constants:
+            array = pa.nulls(len(batch), kind)
+        elif name == "attempt":
+            array = columns.constant(int(constants[name]), len(batch))
         else:
-            array = columns.constant(constants[field.name], len(batch))
+            array = columns.constant(constants[name], len(batch))
         arrays.append(array)
-    return pa.RecordBatch.from_arrays(arrays, names=SCHEMAS[table].names)
+    return pa.RecordBatch.from_arrays(arrays, names=list(_COLUMNS[table]))

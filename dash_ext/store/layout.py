@@ -1,6 +1,7 @@
 """Where a session's files are, and how sessions and workers get their folders."""
 
 import contextlib
+import functools
 import os
 import re
 import time
@@ -44,17 +45,23 @@ class Worker:
     worker_id: str
     attempt: int
 
-    @property
+    @functools.cached_property
     def folder(self) -> Path:
         return self.session / WORKERS / f"{self.worker_id}.{self.attempt}"
 
     def segment(self, table: str, number: int, suffix: str) -> Path:
-        return self.folder / f"{table}-{number:06d}{suffix}"
+        return _inside(self.folder, f"{table}-{number:06d}{suffix}")
 
     def segments(self, table: str) -> set[int]:
         """The numbers of a table's segments, live or compacted."""
-        found = (_SEGMENT.fullmatch(entry.name) for entry in entries(self.folder))
+        names = (entry.name for entry in entries(self.folder))
+        found = (_SEGMENT.fullmatch(name) for name in names if name.startswith(table))
         return {int(match[2]) for match in found if match and match[1] == table}
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _inside(folder: Path, name: str) -> Path:
+    return folder / name
 
 
 def entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -69,6 +76,12 @@ def entries(folder: Path) -> list[os.DirEntry[str]]:
 def workers(session: Path) -> list[Worker]:
     folder = session / WORKERS
     names = [] if folder.is_symlink() else [entry.name for entry in entries(folder)]
+    return list(_workers(session, frozenset(names)))
+
+
+@functools.lru_cache(maxsize=64)
+def _workers(session: Path, names: frozenset[str]) -> list[Worker]:
+    """An update asks several times, and with hundreds of workers, making paths is most of it."""
     found = [Worker(session, m[1], int(m[2])) for m in map(_WORKER_FOLDER.fullmatch, names) if m]
     return sorted(found, key=lambda w: (len(w.worker_id), w.worker_id, w.attempt))
 

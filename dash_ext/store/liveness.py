@@ -46,6 +46,9 @@ class Heartbeat:
     world: int | None = None
 
 
+_FIELDS = dict.fromkeys(field.name for field in dataclasses.fields(Heartbeat))
+
+
 def now() -> int:
     return time.time_ns() // 1000
 
@@ -97,7 +100,7 @@ def read_heartbeat(folder: Path) -> Heartbeat | None:
     dismissed = status == "killed" and _was_dismissed(heartbeat, folder)
     if dismissed or (status != RUNNING and _was_terminated(folder)):
         status = "interrupted"
-    return dataclasses.replace(heartbeat, status=status)
+    return heartbeat if status == RUNNING else dataclasses.replace(heartbeat, status=status)
 
 
 def dismiss(folder: Path) -> None:
@@ -118,9 +121,10 @@ def _was_terminated(folder: Path) -> bool:
 
 
 def _read(folder: Path) -> Heartbeat | None:
-    note: dict[str, Any] = {"rows": {}, "world": None} | (read_note(folder / HEARTBEAT_FILE) or {})
-    names = [field.name for field in dataclasses.fields(Heartbeat)]
-    return Heartbeat(*(note[name] for name in names)) if note.keys() >= set(names) else None
+    note: dict[str, Any] = {"rows": {}, "world": None} | (
+        read_note(os.path.join(folder, HEARTBEAT_FILE)) or {}
+    )
+    return Heartbeat(*map(note.__getitem__, _FIELDS)) if note.keys() >= _FIELDS.keys() else None
 
 
 def _judge(heartbeat: Heartbeat, folder: Path) -> str:

@@ -1,6 +1,8 @@
 """Small JSON files with a checksum, replaced whole."""
 
 import json
+import os
+import stat
 import zlib
 from pathlib import Path
 from typing import Any
@@ -22,13 +24,21 @@ def write_note(path: Path, fields: dict[str, Any], *, overwrite: bool = True) ->
         atomic.publish(draft, path, overwrite=overwrite)
 
 
-def read_note(path: Path) -> dict[str, Any] | None:
+def is_plain_file(path: str | Path) -> bool:
+    """No link, and nothing that could block a reader."""
+    try:
+        return stat.S_ISREG(os.lstat(path).st_mode)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def read_note(path: str | Path) -> dict[str, Any] | None:
     """The note's fields, or None if it is missing, damaged, or a link."""
     try:
-        if path.is_symlink() or not path.is_file():
+        if not is_plain_file(path):
             return None
-        with path.open("rb") as file:
-            data = file.read(_MAX_BYTES)
+        with open(path, "rb", buffering=0) as file:
+            data = file.read(min(_MAX_BYTES, os.fstat(file.fileno()).st_size))
         body = data[_BODY_AT:-2]
         fields = json.loads(body) if _wrap(body) == data else None
     except (OSError, ValueError):

@@ -10,8 +10,7 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
@@ -24,6 +23,7 @@ _SEAL = re.compile(
     rb"DASHSEAL:([a-z_]{12}):([0-9a-f]{12}):([0-9a-f]{12}):([0-9a-f]{12}):([0-9a-f]{8}):"
     rb"([0-9a-f]{8})"
 )
+_HEXADECIMAL = (16,) * 5
 _NO_CHECKSUM = b"0" * 8
 # Bytes searched at a time: many small live blocks per read, and a bound on memory.
 _WINDOW = 1 << 20
@@ -86,8 +86,7 @@ class Sealer:
         return data
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     label: str
     start: int
     end: int
@@ -108,21 +107,31 @@ def scan(file: BinaryIO, offset: int = 0) -> Iterator[Block]:
         # The body of an intact block is not searched.
         while match := _SEAL.search(window, max(searched, offset - position)):
             searched = match.end()
-            start, end, first_row, rows, checksum = (int(f, 16) for f in match.groups()[1:])
-            if not offset <= start <= position + match.start() < end <= size:
-                continue
-            if position <= start and end <= position + len(window):
-                data = window[start - position : end - position]
-            else:
-                file.seek(start)
-                data = file.read(end - start)
-            if _checksum(data, position + match.start(6) - start) == checksum:
-                offset = end
-                yield Block(match[1].decode().rstrip("_"), start, end, first_row, rows, data)
+            if block := _block(file, window, position, match, offset, size):
+                offset = block.end
+                yield block
         if len(window) < _WINDOW:
             return
         # The overlap catches a seal that straddles two windows.
         position = max(offset, position + _WINDOW - len(_BLANK))
+
+
+def _block(
+    file: BinaryIO, window: bytes, position: int, seal: re.Match[bytes], offset: int, size: int
+) -> Block | None:
+    """The block that a seal in the `window` at `position` speaks of, if that is intact."""
+    label, *fields = seal.groups()
+    start, end, first_row, rows, checksum = map(int, fields, _HEXADECIMAL)
+    if not offset <= start <= position + seal.start() < end <= size:
+        return None
+    if position <= start and end <= position + len(window):
+        data = window[start - position : end - position]
+    else:
+        file.seek(start)
+        data = file.read(end - start)
+    if _checksum(data, position + seal.start(6) - start) != checksum:
+        return None
+    return Block(label.decode().rstrip("_"), start, end, first_row, rows, data)
 
 
 def _checksum(data: bytes, at: int) -> int:

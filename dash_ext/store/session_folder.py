@@ -13,7 +13,7 @@ from dash_ext.store import annotations, layout, liveness, metadata
 from dash_ext.store.archive import SessionInfo, View
 from dash_ext.store.layout import COMPACTED, LIVE, Worker
 from dash_ext.store.liveness import RUNNING, read_heartbeat
-from dash_ext.store.notes import read_note
+from dash_ext.store.notes import is_plain_file, read_note
 from dash_ext.store.prefetch import Prefetch
 from dash_ext.store.tail import Tail
 from dash_ext.store.workers import WorkerState, overall_status, survey
@@ -147,12 +147,17 @@ class _Stream:
         last = max(self._worker.segments(self._table), default=-1)
         # A segment of another table may hold tensors, and be too large to read ahead.
         many = self._table == "metrics" and last - self._number > 1
-        with contextlib.closing(Prefetch(self._read_whole, last if many else 0)) as ahead:
+        if not many:
+            yield from self._read_to(last, None)
+            return
+        with contextlib.closing(Prefetch(self._read_whole, last)) as ahead:
             yield from self._read_to(last, ahead)
 
-    def _read_to(self, last: int, ahead: Prefetch[_Whole | None]) -> Iterator[pa.RecordBatch]:
+    def _read_to(
+        self, last: int, ahead: Prefetch[_Whole | None] | None
+    ) -> Iterator[pa.RecordBatch]:
         while self._number <= last:
-            if self._tail is None and (whole := ahead.take(self._number)):
+            if self._tail is None and ahead and (whole := ahead.take(self._number)):
                 self._path, self._tail = self._segment(COMPACTED), whole.tail
                 self._rows += whole.rows
                 yield from whole.batches
@@ -212,7 +217,7 @@ class _Stream:
         """A compacted segment. It changes nothing here, so any thread may call it."""
         path = self._worker.segment(self._table, number, COMPACTED)
         with contextlib.suppress(FileNotFoundError):
-            if path.is_file() and not path.is_symlink():
+            if is_plain_file(path):
                 tail = Tail(self._name(path), self._table)
                 with path.open("rb") as file:
                     stored = list(tail.read(file))
@@ -225,7 +230,7 @@ class _Stream:
         for suffix in (COMPACTED, LIVE, COMPACTED):
             path = self._segment(suffix)
             try:
-                if path.is_file() and not path.is_symlink():
+                if is_plain_file(path):
                     return path, path.open("rb")
             except FileNotFoundError:
                 continue
@@ -239,4 +244,4 @@ class _Stream:
         return self._worker.segment(self._table, self._number, suffix)
 
     def _name(self, path: Path) -> str:
-        return path.relative_to(self._worker.session).as_posix()
+        return "/".join(path.parts[len(self._worker.session.parts) :])

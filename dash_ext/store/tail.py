@@ -42,7 +42,7 @@ class Tail:
         run: list[seals.Block] = []
         for block in seals.scan(file, self._offset):
             if block.label == seals.OPEN:
-                self.open(block)
+                self._opening = block
             elif self._opening is None:
                 self._lose(f"{self.name} is damaged where its schema is: all its rows are lost")
                 return
@@ -61,6 +61,8 @@ class Tail:
         self.loose_bytes = 0 if self.closed else max(0, size - self._offset)
         if run:
             yield self._batch(run)
+        elif self._opening is not None and not self.labels:
+            self.open(self._opening)
 
     def last_block(self, file: BinaryIO) -> pa.RecordBatch | None:
         """The rows of the last intact block near the file's end, without decoding the others."""
@@ -74,8 +76,11 @@ class Tail:
 
     def _batch(self, run: list[seals.Block]) -> pa.RecordBatch:
         assert self._opening is not None
-        batches = [b for b in self._decode(self._opening, run).to_batches() if len(b)]
-        batch = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+        table = self._decode(self._opening, run)
+        self.labels = self.labels or metadata.read_labels(table.schema, self.name)
+        batches = table.to_batches()
+        # The first is the opening's, which has no rows.
+        batch = batches[1] if len(batches) == 2 else pa.concat_batches(batches[1:] or batches)
         return batch.slice(max(0, self._skip_rows - run[0].first_row))
 
     def _decode(self, opening: seals.Block, run: list[seals.Block]) -> pa.Table:

@@ -13,6 +13,7 @@ from dash_ext.records.errors import FormatError
 from dash_ext.store import layout
 from dash_ext.store.layout import LIVE, Worker
 from dash_ext.store.liveness import RUNNING, Heartbeat, read_heartbeat
+from dash_ext.store.notes import is_plain_file
 from dash_ext.store.tail import Tail
 
 # A session has the first of these that any of its workers has.
@@ -48,7 +49,7 @@ class WorkerState:
 def _dying_step(worker: Worker, last_beat: int) -> int | None:
     """A dead worker's rows go up to a second past its last heartbeat, which keys the cache."""
     path = worker.segment("metrics", max(worker.segments("metrics"), default=0), LIVE)
-    if path.is_file() and not path.is_symlink():
+    if is_plain_file(path):
         with contextlib.suppress(OSError, FormatError), path.open("rb") as file:
             batch = Tail(path.name, "metrics").last_block(file)
             if batch is not None and "step" in batch.schema.names:

@@ -33,14 +33,13 @@ _SILENT_ADVICE = (
 )
 
 
-def _has_gone_silent(run: Run, state: WorkerState) -> bool:
+def _has_gone_silent(run: Run, state: WorkerState, has_broken_up: bool) -> bool:
     """In a copy of a running job all heartbeats are old, and that is nobody's death."""
     if state.status not in (RUNNING, "unknown"):
         return False
     if (run.info.updated or 0) - state.updated >= STALE_SECONDS * 1e6:
         return True
-    ended = {"failed", "interrupted"} & {one.status for one in run.roster.ranks.values()}
-    return state.status == "unknown" and bool(ended)
+    return state.status == "unknown" and has_broken_up
 
 
 def _others(run: Run, dead: list[WorkerState]) -> list[str]:
@@ -55,7 +54,8 @@ def find(run: Run) -> Iterator[Finding]:
     numbers = {state.worker_id: rank for rank, state in ranks.items()}
     # The first worker of a session that is no job is the notebook, which `killed` speaks of.
     workers = [one for one in states if one.worker_id in numbers or one.worker_id != FIRST_WORKER]
-    dead = [one for one in workers if one.status == "killed" or _has_gone_silent(run, one)]
+    broken = any(one.status in ("failed", "interrupted") for one in ranks.values())
+    dead = [one for one in workers if one.status == "killed" or _has_gone_silent(run, one, broken)]
     if not dead:
         yield from _raised(run)
         return

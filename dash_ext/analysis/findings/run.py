@@ -44,9 +44,6 @@ class Run:
         self._resources = resources
         self._events: dict[str, tuple[list[Event], deque[Event]]] = {}
 
-    def add_metrics(self, batch: pa.RecordBatch) -> None:
-        self.trends.add(batch)
-
     def add_layers(self, batch: pa.RecordBatch) -> None:
         self.passes.add(batch)
 

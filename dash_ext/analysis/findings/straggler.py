@@ -63,7 +63,7 @@ def _usual(seconds: dict[int, float]) -> float:
 
 
 def _ms(seconds: float) -> str:
-    return f"{format_number(seconds * 1e3)} ms"
+    return f"{format_number(float(f'{seconds * 1e3:.3g}'))} ms"
 
 
 def find(run: Run) -> Iterator[Finding]:

@@ -1,0 +1,113 @@
+"""A job of 256 ranks in JupyterLab's panel."""
+
+import statistics
+import tempfile
+
+from playwright.sync_api import sync_playwright
+
+from benchmarks.dashboard import report, written
+from benchmarks.dashboard import show as show_chart
+from tests.support import chromium
+from tests.support.lab import Lab
+from tests.support.server import Server
+from tests.support.synthetic_job import Job
+
+WORLD, STEPS, OPENINGS, UPDATES = 256, 1000, 3, 9
+OPEN_TARGET, UPDATE_TARGET = 2.0, 0.2
+
+# Resolves in the frame after the Workers tab has its chart and its first row at that step.
+PAINTED = """async ([step, path]) => {
+  const start = performance.now();
+  if (path) void jupyterapp.commands.execute('dash-ext:open', { path });
+  const all = (selector) => [...document.querySelectorAll(`#dash-ext-panel ${selector}`)];
+  const until = (find) => new Promise((resolve) => {
+    const look = () => find() && (observer.disconnect(), resolve(find()));
+    const observer = new MutationObserver(look);
+    observer.observe(document.body, { subtree: true, childList: true, characterData: true });
+    look();
+  });
+  if (path) {
+    await until(() => all('figure[aria-label="auto/loss"] canvas')[0]);
+    (await until(() => all('[role=tab]').find((one) => one.textContent === 'Workers'))).click();
+  }
+  await until(() => all('[role=tabpanel][aria-label=Workers] canvas')[0]
+    && all('.dx-workers tbody td')[1]?.textContent === step);
+  await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+  const asked = performance.getEntriesByType('resource').findLast((e) => /api.frame/.test(e.name));
+  performance.clearResourceTimings();
+  return (performance.now() - (path ? start : asked.startTime)) / 1000;
+}"""
+
+
+def painted(lab, job, path=None):
+    return lab.page.evaluate(PAINTED, [f"{job.steps - 1:,}", path])
+
+
+def opening(lab, other):
+    """A running job, whose files the server has never read."""
+    job = Job(lab.folder / "dash_sessions", WORLD)
+    # In writes of ten steps, since each write is a block to check.
+    for _ in range(STEPS // 10):
+        job.train(10, slow={77: 0.04}, beat=False)
+    job.train(1, slow={77: 0.04})
+    show_chart(lab, other, "other", 10, "Overview")
+    seconds = painted(lab, job, str(job.path.relative_to(lab.server.root)))
+    assert "Rank 77" in lab.panel.get_by_label("Findings").inner_text()
+    return job, seconds
+
+
+def updating(lab, job):
+    """From the request to the drawn frame, with a second's rows from every rank."""
+    seconds = []
+    for _ in range(UPDATES):
+        # The next request waits here until all ranks have written, and then does all the work.
+        lab.page.evaluate(
+            "void (window.gate = new Promise((resolve) => (window.release = resolve)))"
+        )
+        lab.page.wait_for_function("window.held")
+        job.train(10, slow={77: 0.04})
+        lab.page.evaluate("release()")
+        seconds.append(painted(lab, job))
+    return statistics.median(seconds)
+
+
+HOLD = """
+const { fetch: plain } = window;
+window.fetch = async (request, ...rest) => {
+  if (/api.frame/.test(request.url ?? request) && window.gate) {
+    window.held = true;
+    await gate;
+    window.held = window.gate = null;
+  }
+  return plain(request, ...rest);
+};
+"""
+
+
+def measure(lab):
+    lab.page.add_init_script(HOLD)
+    lab.visit()
+    lab.command("application:toggle-left-area")
+    other, seconds = written(lab, ["other"], 10).close(), []
+    for number in range(OPENINGS):
+        job, taken = opening(lab, other)
+        seconds.append(taken)
+        if number < OPENINGS - 1:
+            job.close()
+    taken = statistics.median(seconds)
+    label = f"opening {WORLD} ranks of {STEPS:,} steps, to Workers"
+    report(label, f"{taken:.2f} s", "under 2 s", taken < OPEN_TARGET)
+    taken = updating(lab, job)
+    label = "an update, from request to frame"
+    report(label, f"{taken * 1000:.0f} ms", "under 200 ms", taken < UPDATE_TARGET)
+    job.abandon()
+
+
+def main():
+    with tempfile.TemporaryDirectory() as home, Server(home) as server, sync_playwright() as driver:
+        page = chromium.launch(driver).new_page(viewport={"width": 1600, "height": 1500})
+        measure(Lab(server, page))
+
+
+if __name__ == "__main__":
+    main()
