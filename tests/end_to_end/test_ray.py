@@ -1,4 +1,4 @@
-"""A real cluster, whose workers cannot see the driver's disk. Each `run` is a cell on the driver."""
+"""A real cluster, whose workers cannot see the driver's disk. Each `run` is a driver's cell."""
 
 import json
 import subprocess
@@ -143,19 +143,48 @@ def test_a_task_leaves_nothing_behind_in_its_process(cluster, session):
     assert resumes(session) == {}
 
 
-def test_an_actor_is_one_worker_and_finishes_when_it_is_let_go(cluster, session):
+def test_of_many_tasks_in_a_process_the_short_ones_go_without_reports(cluster, session):
+    cluster.run("""
+        def longer():
+            wait_for(lambda: dash_ext.api.open_recorder().writer.memory())
+
+        @ray.remote
+        def many():
+            for _ in range(20):
+                record(count)(range(2))
+            record(longer)()
+
+        ray.get(many.remote())
+    """)
+    assert list(curves(session).values()) == [counted(range(2))] * 20
+    reported = set(exported(session).reports()["worker_id"].to_pylist()) - {"0"}
+    names = [worker.split("-")[0] for worker in reported]
+    assert names.count("longer") == 1
+    assert 16 <= names.count("count") < 20
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("del actor", "finished"),
+        ("actor.do.remote(ray.actor.exit_actor)", "finished"),
+        ("os.kill(ray.get(actor.do.remote(os.getpid)), signal.SIGTERM)", "interrupted"),
+    ],
+    ids=["dropped", "exits", "terminated"],
+)
+def test_an_actor_is_one_worker_until_it_ends(cluster, session, ending, status):
     cluster.run("""
         import numpy as np
-        actor = Counter.options(name="my/counter").remote()
+        actor = Counter.options(name="my/counter", namespace=os.urandom(4).hex()).remote()
         ray.get([actor.count.remote(range(start, start + 3)) for start in (0, 3)])
         ray.get(actor.do.remote(lambda: dash_ext.tensor("x", np.arange(50_000.0), full=True)))
     """)
     assert list(curves(session).values()) == [counted(range(6))]
     assert exported(session).tensor("x").tolist() == list(range(50_000))
     assert statuses(session)["my_counter"] == "running"
-    cluster.run("del actor")
+    cluster.run(ending)
     wait_for(lambda: statuses(session)["my_counter"] != "running")
-    assert statuses(session)["my_counter"] == "finished"
+    assert statuses(session)["my_counter"] == status
 
 
 def test_generators_and_asynchronous_actors_stay_what_they_are(cluster, session):

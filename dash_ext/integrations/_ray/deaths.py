@@ -34,4 +34,6 @@ def find_death(claim: Claim, lost_nodes: set[str]) -> Death | None:
     # When one rank fails, Ray Train ends the others, and they are not to blame.
     if claim.kind == "rank" and entry.exit_type == common_pb2.INTENDED_SYSTEM_EXIT:
         return Death("interrupted", None)
+    if claim.kind == "actor" and entry.exit_type == common_pb2.INTENDED_USER_EXIT:
+        return Death("finished", None)
     return Death("killed", redact_text(entry.exit_detail[:_MAX_CAUSE]))

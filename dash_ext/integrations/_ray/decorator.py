@@ -65,7 +65,7 @@ def recorded_class(base: type[Any]) -> type[Any]:
             if hasattr(base, "__ray_shutdown__"):
                 base.__ray_shutdown__(self)
         finally:
-            worker.leave(None)
+            worker.leave_actor(None)
 
     members = {key: inspect.getattr_static(base, key) for key in dir(base)}
     methods = {

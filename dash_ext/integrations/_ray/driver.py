@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from dash_ext.integrations._ray.collector import Collector, actor_name
 from dash_ext.integrations._ray.line import PATIENCE_SECONDS
 from dash_ext.integrations._ray.received import ReceivedFiles, is_open
 from dash_ext.store import layout
+from dash_ext.store.liveness import BEAT_SECONDS
 
 # Starting a process on a busy machine, perhaps after building its runtime environment.
 _START_SECONDS = 60.0
@@ -40,6 +42,7 @@ class _Job:
         self.key = _job_key()
         self.pid = os.getpid()
         self.faults = Faults()
+        self.down_since: float | None = None
         self._folder = Path(tempfile.mkdtemp(prefix="dash_ext-ray-"))
         self._collector: Any = None
 
@@ -139,13 +142,16 @@ def _follow() -> None:
             recorder.writer.on_beat = _notice_shutdown
             with job.faults.guard("telling the collector of the session"):
                 job.offer(session)
-    _notice_shutdown()
+    if not ray.is_initialized():
+        _end()
 
 
 def _notice_shutdown() -> None:
-    """Ray has no hook for `ray.shutdown`."""
-    if not ray.is_initialized():
-        _end()
+    """Ray has no hook for `ray.shutdown`, and its collector may write for a moment longer."""
+    if (job := _job) is not None and not ray.is_initialized():
+        job.down_since = job.down_since or time.monotonic()
+        if time.monotonic() - job.down_since >= BEAT_SECONDS:
+            _end()
 
 
 def _end() -> None:

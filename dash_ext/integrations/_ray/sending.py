@@ -73,6 +73,10 @@ class SentFiles:
         self.worker = dataclasses.replace(self.admission.worker, attempt=0)
         return chosen
 
+    def begin_quietly(self) -> None:
+        """Without a first heartbeat, so that a short task's rows take a single parcel."""
+        self._sent_beat, self._sent_at = self.last_beat, time.monotonic()
+
     def note_checkpoint(self, report: int, step: int) -> None:
         self._checkpoints = (*self._checkpoints, (report, step))[-_KEPT_CHECKPOINTS:]
 
@@ -110,6 +114,10 @@ class SentFiles:
             elif not self.ending and self._is_news(beat):
                 self._land()
                 self._send(())
+                # Ray can crash an actor that exits with a call under way. Only the first
+                # heartbeat, which is on the user's thread, is not waited for.
+                if self._parcels > 1:
+                    self._land()
 
     def restore(self) -> bool:
         restored, self._restored = self._restored, False

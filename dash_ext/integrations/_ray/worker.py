@@ -4,9 +4,15 @@ import contextlib
 import dataclasses
 import functools
 import os
+import signal
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import FrameType
 from typing import Any
+
+from ray.exceptions import AsyncioActorExit
 
 from dash_ext import api
 from dash_ext.capture import settings
@@ -17,23 +23,40 @@ from dash_ext.integrations._ray.line import PATIENCE_SECONDS, Line
 from dash_ext.integrations._ray.messages import Claim
 from dash_ext.integrations._ray.sending import SentFiles
 
+# Reports and readings are most of what a short task costs. So once a process has run this many
+# tasks for a session, those that end within this time go without.
+_FULL_TASKS, _BRIEF_SECONDS = 16, 0.5
+
+
+class Terminated(KeyboardInterrupt):
+    """Never raised. It is how an actor's ending is recorded after SIGTERM."""
+
 
 class _Worker:
     def __init__(self, claim: Claim) -> None:
+        self.is_actor = claim.kind == "actor"
         self._claim = claim
         self._files = SentFiles(_line, claim)
         self._pid = os.getpid()
         self._settings_before = vars(settings.current())
         self._placed = False
+        self._brief_seconds = 0.0
         self._flushed: object = None
+        self._termination: Terminated | None = None
 
     def begin(self) -> None:
         global _chosen
         chosen = self._files.introduce()
         _chosen = _chosen if chosen is None else chosen
         settings.configure(**_chosen)
+        _tasks[self._files.worker.session] += 1
+        if self._claim.kind == "task" and _tasks[self._files.worker.session] > _FULL_TASKS:
+            self._brief_seconds = _BRIEF_SECONDS
+            self._files.begin_quietly()
         api.place_with(self._place)
         api.start()
+        if self.is_actor:
+            self._notice_termination()
         if self._claim.run is not None:
             self._follow_checkpoints(claims.train_context())
 
@@ -48,7 +71,7 @@ class _Worker:
         self._files.ending = True
         try:
             if (session := api.latest()) is not None:
-                session.__exit__(None, error, None)
+                session.__exit__(None, self._termination or error, None)
             if self._placed:
                 self._files.ended.wait(PATIENCE_SECONDS)
             self._files.leave()
@@ -73,7 +96,20 @@ class _Worker:
         attempt = admission.worker.attempt if admission and restates else 0
         files.worker = dataclasses.replace(files.worker, attempt=attempt)
         step = step if request.step is None else request.step
-        return Place(files, step, claim.rank, claim.world, remote=True)
+        return Place(
+            files, step, claim.rank, claim.world, remote=True, brief_seconds=self._brief_seconds
+        )
+
+    def _notice_termination(self) -> None:
+        """Ray shuts an actor down after SIGTERM just as it does one whose work is done."""
+        handler = signal.getsignal(signal.SIGTERM)
+        if callable(handler) and threading.current_thread() is threading.main_thread():
+
+            def noting(number: int, frame: FrameType | None) -> None:
+                self._termination = Terminated("the process got SIGTERM")
+                handler(number, frame)
+
+            signal.signal(signal.SIGTERM, noting)
 
     def _follow_checkpoints(self, train: Any) -> None:
         """Ray Train restores a checkpoint without knowing its step, and has no hook for one."""
@@ -100,6 +136,7 @@ _worker: _Worker | None = None
 _users = 0
 # The driver's settings, as last heard.
 _chosen: dict[str, Any] = {}
+_tasks: Counter[Path] = Counter()
 
 
 def enter(identify: Callable[[], Claim]) -> None:
@@ -120,6 +157,14 @@ def leave(error: BaseException | None) -> None:
             ending, _worker = _worker, None
             with _faults.guard("recording a Ray worker"):
                 ending.end(error)
+
+
+def leave_actor(error: BaseException | None) -> None:
+    """An actor has several ways to end, and may take two of them."""
+    with _lock:
+        if _worker is not None and _worker.is_actor:
+            _worker.is_actor = False
+            leave(error)
 
 
 def flush() -> None:
@@ -145,7 +190,12 @@ def recording(function_name: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def flushing() -> Iterator[None]:
+    """Around an actor's method."""
     try:
         yield
+    except (SystemExit, AsyncioActorExit) as error:
+        # `exit_actor`, after which Ray takes no more calls of ours.
+        leave_actor(error if isinstance(error, SystemExit) else None)
+        raise
     finally:
         flush()
