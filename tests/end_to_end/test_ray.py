@@ -380,6 +380,8 @@ def test_wrong_calls_say_what_to_do(cluster, session):
     assert "below @ray.remote" in order
 
 
+# Ray Train starts a dozen processes, each of which imports torch or Ray Data.
+@pytest.mark.timeout(300)
 def test_ray_train_ranks_are_captured_and_resume_from_their_checkpoint(cluster, session):
     cluster.run("""
         import tempfile
