@@ -1,6 +1,11 @@
-"""A job of 256 ranks in JupyterLab's panel."""
+"""A job of 256 ranks in JupyterLab's panel, and what one rank asks of its file server.
 
+`python -m benchmarks.workers RANKS STEPS` opens a job of another size.
+"""
+
+import resource
 import statistics
+import sys
 import tempfile
 
 from playwright.sync_api import sync_playwright
@@ -9,10 +14,12 @@ from benchmarks.dashboard import report, written
 from benchmarks.dashboard import show as show_chart
 from tests.support import chromium
 from tests.support.lab import Lab
+from tests.support.processes import run_script
 from tests.support.server import Server
 from tests.support.synthetic_job import Job
 
-WORLD, STEPS, OPENINGS, UPDATES = 256, 1000, 3, 9
+WORLD, STEPS = map(int, sys.argv[1:] or (256, 1000))
+OPENINGS, UPDATES = (1, 3) if sys.argv[1:] else (3, 9)
 OPEN_TARGET, UPDATE_TARGET = 2.0, 0.2
 
 # Resolves in the frame after the Workers tab has its chart and its first row at that step.
@@ -103,7 +110,37 @@ def measure(lab):
     job.abandon()
 
 
+RANK = """
+import time, psutil, torch, dash_ext
+session, model = dash_ext.start(), torch.nn.Linear(8, 1)
+optimizer, marks = torch.optim.SGD(model.parameters(), lr=0.1), []
+for step in range(300):
+    if step in (100, 299):
+        size = sum(file.stat().st_size for file in session.path.rglob("*.arrows"))
+        marks.append((time.monotonic(), psutil.Process().io_counters().write_count, size))
+    optimizer.zero_grad()
+    model(torch.ones(8)).square().backward()
+    optimizer.step()
+    time.sleep(0.1)
+print(*(after - before for before, after in zip(*marks)))
+"""
+
+
+def one_rank():
+    """Real ranks at ten steps a second, each told only that it is one of so many."""
+    for world in (256, 4096):
+        with tempfile.TemporaryDirectory() as folder:
+            result = run_script(folder, RANK, RANK="9", WORLD_SIZE=str(world))
+        seconds, writes, size = map(float, result.stdout.split())
+        rates = f"{writes / seconds:.1f} writes and {size / seconds:,.0f} bytes"
+        print(f"  a rank of {world:,}: {rates} a second")
+
+
 def main():
+    # This process holds every rank's files open.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    if not sys.argv[1:]:
+        one_rank()
     with tempfile.TemporaryDirectory() as home, Server(home) as server, sync_playwright() as driver:
         page = chromium.launch(driver).new_page(viewport={"width": 1600, "height": 1500})
         measure(Lab(server, page))

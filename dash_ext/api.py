@@ -18,6 +18,7 @@ from dash_ext.capture.automatic import Automatic
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.origin import find_origin
 from dash_ext.capture.placement import Place, Request
+from dash_ext.capture.places import Places
 from dash_ext.capture.recorder import Recorder
 from dash_ext.capture.watching import Watch
 from dash_ext.records.config import encode_config
@@ -148,10 +149,6 @@ _exit_hooked_in: int | None = None
 _beginning = False
 # Where implicit sessions go, if not to the default.
 _implicit_root: Path | None = None
-# How many sessions this process has had as a rank. All ranks share their first, second and so on.
-_joined = 0
-# Places every session of a worker whose rows go somewhere other than a folder of its own.
-_placer: Callable[[Request], Place] | None = None
 # Called when a session starts or ends. The IPython extension listens.
 listeners: list[Callable[[], None]] = []
 
@@ -192,6 +189,13 @@ def _regroup() -> None:
                 placement.vacate(before.place)
 
 
+def _close_and_keep() -> None:
+    assert _latest is not None
+    _latest._recorder.used = True
+    _latest.close()
+
+
+_places = Places(_close_and_keep)
 _automatic = Automatic(open_recorder, _begin_implicit, _regroup)
 settings.listeners.append(_automatic.refresh)
 
@@ -263,49 +267,23 @@ def start(
 
 def place_with(placer: Callable[[Request], Place] | None) -> None:
     """Have `placer` place each session from now on, once the one before it is closed."""
-    global _placer
-    _placer = placer
-
-
-def _find_place(request: Request, origin: str | None, faults: Faults) -> Place:
-    global _joined
-    before, launch = open_recorder(), placement.own_launch()
-    if request.resume is not None:
-        placement.check_resumable(request.resume, request.name)
-    idle = before is not None and before.implicit and not before.used
-    if before is not None and idle and before.place.rank is not None:
-        if request.resume is None and request.root in (None, before.path.parent):
-            before.used = True
-            before.close()
-            return placement.stay(before.place, request)
-        # Ranks must count alike whether or not `dash-ext run` gave them a session to leave.
-        number = _joined - 1
-    else:
-        number = _joined
-    if request.resume is not None and _latest is not None and _latest.path == request.resume:
-        _latest._recorder.used = True
-        _latest.close()
-    if launch is not None:
-        place, _joined = placement.join(request, launch, number, origin, faults), number + 1
-        return place
-    if request.resume is not None:
-        return placement.resume(request.resume, request.step)
-    return placement.begin(request, origin, faults)
+    _places.placer = placer
 
 
 def _begin(request: Request, *, moving: Session | None = None) -> Session:
     """`moving` is a session that the user may hold, and that goes on in the new place."""
     global _latest, _beginning
     origin, faults = find_origin(), Faults()
-    place = None if _placer else _find_place(request, origin.path, faults)
+    before = None if _latest is None else _latest._recorder
+    if (placer := _places.placer) is None:
+        place = _places.find(request, before, origin.path, faults)
     _beginning = True
     try:
         finish()
     finally:
         _beginning = False
-    if place is None:
-        assert _placer is not None
-        place, request = _placer(request), dataclasses.replace(request, implicit=False)
+    if placer is not None:
+        place, request = placer(request), dataclasses.replace(request, implicit=False)
     recorder = Recorder(request, place, faults, origin)
     recorder.used = request.resume is not None
     _latest = moving or Session(recorder)
@@ -435,8 +413,8 @@ def _before_fork() -> None:
 
 
 def _after_fork() -> None:
-    global _lock, _joined
-    _lock, _joined = threading.RLock(), 0
+    global _lock
+    _lock, _places.joined = threading.RLock(), 0
     lineage.inherit(os.environ.get(lineage.VARIABLE))
     listeners.clear()
     if _latest is not None and not _latest._recorder.closed:

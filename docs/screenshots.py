@@ -16,6 +16,7 @@ from tests.support.processes import REPOSITORY
 from tests.support.server import Server
 from tests.support.sweeps import sweep
 from tests.support.synthetic import eventful
+from tests.support.synthetic_job import Job
 
 IMAGES = REPOSITORY / "docs" / "images"
 ALL = REPOSITORY / "test-results" / "screenshots"
@@ -163,10 +164,31 @@ def photograph_charts(lab, theme):
     catalog.delete_session(path)
 
 
+def photograph_workers(lab, theme):
+    """A job with a slow rank, written without its processes."""
+    job = Job(lab.folder / "dash_sessions", 8, name="pretraining")
+    job.train(400, slow={5: 0.03})
+    lab.page.set_viewport_size({"width": 2400, "height": 1400})
+    lab.visit()
+    lab.command("dash-ext:open", path=str(job.close().relative_to(lab.server.root)))
+    view = lab.panel.locator(".dx-root")
+    for width in (400, 1600, 820):
+        view.evaluate("(element, width) => element.style.width = `${width}px`", width)
+        for name in ("Overview", "Metrics", "Workers"):
+            tab(view, name)
+            lab.page.mouse.move(0, 0)
+            expect(view.locator(".dx-plot canvas").first).to_be_visible()
+            view.screenshot(path=ALL / f"{theme}-{width}-job-{name.lower()}.png")
+    if theme == "light":
+        view.screenshot(path=IMAGES / "workers.png")
+    catalog.delete_session(job.path)
+
+
 def main():
     with tempfile.TemporaryDirectory() as home, Server(home) as server, sync_playwright() as driver:
         browser = chromium.launch(driver)
-        scenes = (photograph_sessions, photograph_charts, photograph, photograph_layers)
+        scenes = (photograph_sessions, photograph_charts, photograph_workers)
+        scenes += (photograph, photograph_layers)
         for scene, theme in itertools.product(scenes, ("light", "dark")):
             page = browser.new_page(viewport={"width": 1500, "height": 900}, color_scheme=theme)
             page.on("pageerror", lambda error: print("Error in the page:", error))

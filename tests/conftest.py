@@ -13,6 +13,8 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"
 # Two devices, so that there is something to shard an array over.
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+# A shell has its background jobs ignore Ctrl-C, and their children would too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

@@ -9,8 +9,8 @@ from dash_ext.store.archive import View
 from dash_ext.store.layout import rank_of
 from dash_ext.store.workers import WorkerState
 
-# More lines than this cannot be told apart.
-DETAILED = 8
+# The charts have a colour for so many lines.
+DETAILED = 6
 # With more workers than this, a worker's files are opened only when its heartbeat tells of rows.
 _ALWAYS_READ = 16
 

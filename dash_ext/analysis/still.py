@@ -4,18 +4,22 @@ from html import escape
 
 import numpy as np
 
-from dash_ext.analysis import still_findings, still_limits, svg
+from dash_ext.analysis import still_findings, still_limits, still_workers, svg
 from dash_ext.analysis.board import Board
 from dash_ext.analysis.envelope import Envelope
 from dash_ext.analysis.frames import Part
 from dash_ext.analysis.still_limits import fitted, shortened
+from dash_ext.analysis.still_workers import worker_name
 from dash_ext.analysis.terminal import printable
 from dash_ext.records.units import format_bytes, format_duration, format_number
 
 # With these bounds a picture is usually near 100 KB.
 _MAX_CHARTS, _MAX_LINES, _MAX_TAILS, _BUCKETS = 8, 20, 8, 256
 _PARTS = ("summary", "metrics", "resources", "environment", "tensors", "health", "findings")
-SECTIONS = ("findings", "metrics", "memory", "model", "layers", "tensors", "environment")
+SECTIONS = (
+    *("findings", "metrics", "memory", "model"),
+    *("layers", "tensors", "workers", "environment"),
+)
 _MORE_CHARTS = "<div>and {:,} more charts</div>"
 _NO_METRICS = (
     "No metrics yet. PyTorch training is recorded by itself; "
@@ -45,16 +49,28 @@ def _more(lines: list[str], what: str, most: int | None = _MAX_LINES) -> list[st
     return lines[:most] + [f"and {extra:,} more {what}"] * (extra > 0)
 
 
+def _one_each(series: list[Part]) -> list[Part]:
+    """The first worker's curve of each name, with a `label` that says so if there are others."""
+    by_name: dict[str, list[Part]] = {}
+    for one in series:
+        by_name.setdefault(one["name"], []).append(one)
+    return [
+        first | {"label": f"{name} ({worker_name(first['worker'])})" if others else name}
+        for name, (first, *others) in by_name.items()
+    ]
+
+
 def _charted(series: list[Part]) -> list[Part]:
     """Not what the user logs too, nor a step's parts, nor each group's learning rate."""
-    return [s for s in series if not s["repeats"] and s["chart"] == s["name"]][:_MAX_CHARTS]
+    own = [s for s in _one_each(series) if not s["repeats"] and s["chart"] == s["name"]]
+    return own[:_MAX_CHARTS]
 
 
 def _metric_lines(series: list[Part], most: int | None = _MAX_LINES) -> list[str]:
     lines = [
-        f"{one['name']}: {format_number(one['value'][-1])} at step {one['step'][-1]:,.0f}"
+        f"{one['label']}: {format_number(one['value'][-1])} at step {one['step'][-1]:,.0f}"
         + (f" ({one['nonfinite']:,} NaN or Inf)" if one["nonfinite"] else "")
-        for one in series
+        for one in _one_each(series)
         if not one["repeats"]
     ]
     return _more(lines, "metrics", most)
@@ -81,6 +97,8 @@ def section_lines(parts: dict[str, Part], section: str, most: int | None = _MAX_
         return _metric_lines(parts["metrics"]["series"], most) or [_NO_METRICS]
     if section == "layers":
         return _health_lines(parts["health"])
+    if section == "workers":
+        return still_workers.lines(parts["workers"]["workers"])
     if section == "memory":
         return [
             f"{device['device']} memory: {format_bytes(device['used'])}"
@@ -130,13 +148,14 @@ def _charts(parts: dict[str, Part], sections: tuple[str, ...]) -> list[str]:
         points = _thinned(one)
         steps = points["step"]
         ends = (f"{steps.min():,.0f}", f"step {steps.max():,.0f}")
-        charts.append(svg.line_chart(one["name"], steps, points["value"], ends))
+        charts.append(svg.line_chart(one["label"], steps, points["value"], ends))
     devices = {device["device"] for device in parts["summary"]["memory"]}
     memory = [
         one
         for one in parts["resources"]["series"]
         if one["name"] == ("memory.job" if one["device"] == "cpu" else "memory.used")
         and one["device"] in devices
+        and one["worker"] == parts["resources"]["series"][0]["worker"]
     ]
     for one in memory[: _MAX_CHARTS * ("memory" in sections)]:
         points = _thinned(one)
@@ -160,7 +179,7 @@ def _abandoned(metrics: Part) -> str:
             line, *rest = [(p["step"], p["value"]) for p in (_thinned(one, _BUCKETS // 2), *tails)]
             steps = np.concatenate([x for x, _ in (line, *rest)])
             ends = (f"{steps.min():,.0f}", f"step {steps.max():,.0f}")
-            charts.append(svg.line_chart(one["name"], *line, ends, tails=rest))
+            charts.append(svg.line_chart(one["label"], *line, ends, tails=rest))
     fold = "<summary>With the steps abandoned at a resume, in grey</summary>"
     charts = fitted(charts, still_limits.TAILS, _MORE_CHARTS)
     return f"<details>{fold}{' '.join(charts)}</details>" if charts else ""
@@ -177,8 +196,8 @@ def _html(parts: dict[str, Part], sections: tuple[str, ...]) -> str:
     lines = [line for section in plain for line in section_lines(parts, section)]
     if "metrics" in sections:
         series = parts["metrics"]["series"]
-        drawn = set(map(id, _charted(series)))
-        rest = _metric_lines([one for one in series if id(one) not in drawn])
+        drawn = {one["name"] for one in _charted(series)}
+        rest = _metric_lines([one for one in series if one["name"] not in drawn])
         lines = (rest if series else [_NO_METRICS]) + lines
     boxes = [still_findings.html([_brief(one)], full=False) for one in findings]
     alerts = [f'<div style="color:#e0592a">{escape(shortened(n))}</div>' for n in notices(summary)]
@@ -200,7 +219,7 @@ def _html(parts: dict[str, Part], sections: tuple[str, ...]) -> str:
 
 
 def read(board: Board) -> dict[str, Part]:
-    return board.changes(_PARTS, {})
+    return board.changes((*_PARTS, "workers"), {})
 
 
 def text(board: Board, sections: tuple[str, ...] = SECTIONS) -> str:

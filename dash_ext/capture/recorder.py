@@ -89,7 +89,7 @@ class Recorder:
             self.writer.event("resume", "resume", step=first_step)
 
     def _write_to(self, files: Files) -> None:
-        self.writer = Writer(files, self._metrics, self.faults)
+        self.writer = Writer(files, self._metrics, self.faults, self.place.world or 1)
         self.models = WatchedModels(self.writer)
         # All ranks wait while any one is held up, so they share the time that one process has.
         self._ranks = min(self.place.world or 1, _MOST_SHARING)

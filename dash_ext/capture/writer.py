@@ -27,6 +27,9 @@ from dash_ext.store.worker_files import Files
 # From the start of one pass to the next. A crash loses this and the pass's own time, which
 # beside a busy interpreter is 5 ms for each time that it lets go of the GIL.
 WRITE_SECONDS = 0.16
+# A larger job's ranks share a file server, so each makes a pass, with its heartbeat, only every so
+# many seconds.
+_RANKS_A_SECOND, _LONGEST_SPACING = 256, 4.0
 # A pass that takes longer than this is waiting for a disk that hangs: `log` stops waiting for it.
 _STALL_SECONDS = 0.5
 # `flush` and `close` are more patient, since a slow disk may need a while for a large snapshot.
@@ -42,8 +45,11 @@ def _size(rows: Row | pa.RecordBatch) -> int:
 
 
 class Writer:
-    def __init__(self, files: Files, metrics: MetricQueue, faults: Faults) -> None:
+    def __init__(self, files: Files, metrics: MetricQueue, faults: Faults, world: int = 1) -> None:
         self.files = files
+        self._spacing = (
+            min(world / _RANKS_A_SECOND, _LONGEST_SPACING) if world > _RANKS_A_SECOND else 0
+        )
         # Gives what the heartbeat says about memory; the sampler sets it.
         self.memory: Callable[[], list[dict[str, object]]] = list
         self.on_beat: Callable[[], None] = lambda: None
@@ -95,6 +101,9 @@ class Writer:
 
     def _rest(self) -> None:
         """With nothing being logged, waking this often would be our main cost."""
+        if self._spacing:
+            self._wake.wait(max(0.0, self._last_pass + self._spacing - time.monotonic()))
+            return
         if self._metrics.rows == self._rows_before:
             # Set before looking, so that a call in between either is seen or sees this.
             self.asleep = True

@@ -25,7 +25,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     with recordings.refusing(options.parser):
         archive = recordings.chosen(options)
-        parts = still.read(Board(archive))
+        parts = still.read(Board(archive, every_curve=options.json))
         if options.json:
             recordings.print_json(_facts(parts, archive))
         else:
@@ -42,6 +42,7 @@ def _lines(parts: dict[str, Part], archive: Archive) -> list[str]:
         "Model": still.section_lines(parts, "model") + still.section_lines(parts, "layers"),
         "Memory": still.section_lines(parts, "memory"),
         "Tensors": still.section_lines(parts, "tensors"),
+        "Workers": still.section_lines(parts, "workers"),
         "Config": [f"{name}: {value}" for name, value in parts["environment"]["config"]],
         "Environment": still.section_lines(parts, "environment"),
     }
@@ -64,6 +65,7 @@ def _facts(parts: dict[str, Part], archive: Archive) -> Part:
             for one in parts["metrics"]["series"]
         ],
         "models": summary["models"],
+        "workers": parts["workers"]["workers"],
         "config": dict(environment["config"]),
         "software": environment["software"],
         "hardware": environment["hardware"],

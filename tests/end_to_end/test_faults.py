@@ -310,7 +310,7 @@ def test_a_child_forked_while_our_threads_are_still_importing_can_log(tmp_path):
         importing = threading.Event()
 
         def slow_import(event, arguments):
-            if event == "exec" and arguments[0].co_filename.endswith("pyarrow/compute.py"):
+            if event == "exec" and arguments[0].co_filename.endswith("probes/machine.py"):
                 importing.set()
                 time.sleep(0.3)
 
@@ -320,7 +320,9 @@ def test_a_child_forked_while_our_threads_are_still_importing_can_log(tmp_path):
         if os.fork() == 0:
             signal.alarm(20)
             dash_ext.log({"loss": 2})
-            os._exit(0)
+            with dash_ext.start(root="own") as session:
+                pass
+            os._exit(dash_ext.open(session.path).reports().num_rows == 0)
         assert os.wait()[1] == 0
         """
     run_script(tmp_path, code)

@@ -227,6 +227,25 @@ def test_a_launcher_s_own_metrics_bring_its_own_session_back_into_view(tmp_path)
     assert "DASH_EXT_PARENT" not in os.environ
 
 
+def test_a_rank_of_thousands_writes_seldom_and_still_loses_nothing(tmp_path):
+    code = """
+        import sys, time
+        writer = dash_ext.api.recorder_of(dash_ext.start()).writer
+        passes, write = [], writer._write
+        writer._write = lambda **final: (passes.append(time.monotonic()), write(**final))
+        logged = 0
+        while len(passes) < 2:
+            dash_ext.log({"x": 1})
+            logged += 1
+            time.sleep(0.01)
+        print(logged, passes[1] - passes[0])
+    """
+    rank = start_rank(tmp_path, code, **by_hand(1, 512))
+    count, gap = map(float, rank.communicate(timeout=60)[0].split())
+    assert gap > 1
+    assert logged() == [{("1", 0): [1] * int(count)}]
+
+
 def test_sigterm_still_ends_a_rank_at_once_and_reads_as_an_interruption(tmp_path):
     rank = start_rank(tmp_path, HELD, X=0, **by_hand(0))
     rank.stdout.readline()

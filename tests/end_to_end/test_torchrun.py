@@ -62,7 +62,7 @@ dist.destroy_process_group()
     ]
 
 
-def test_slow_stalled_and_sharded_ranks(tmp_path):
+def test_slow_broken_stalled_and_sharded_ranks(tmp_path):
     """One job with a session for each, since starting one takes a while."""
     code = f"""{JOIN}
 import dash_ext
@@ -84,6 +84,14 @@ def slow_backward(model):
 
 with dash_ext.start("backward"):
     train(rank, 24, wrap=slow_backward)
+
+def poison(model):
+    model.register_forward_pre_hook(lambda _, batch: batch[0] / (rank != 1 or next(calls) != 4))
+    return nn.parallel.DistributedDataParallel(model)
+
+calls = iter(range(99))
+with dash_ext.start("nan"):
+    train(rank, 8, wrap=poison)
 
 def shard(model):
     fully_shard(model[0])
@@ -126,6 +134,8 @@ dist.destroy_process_group()
         tensors = found[name].parameters().to_pylist()
         assert {tuple(one["shape"]) for one in tensors if one["name"] == "0.weight"} == {(16, 8)}
         assert set(dict(verdicts(found[name]))) <= {"straggler"}
+    (nan,) = found["nan"].findings()
+    assert (nan.rule, nan.step, nan.verdict[:8]) == ("non-finite", 4, "Rank 1: ")
     (stall,) = [f for f in dash_ext.open("stalled.arrow").findings() if f.rule == "stalled-rank"]
     assert (stall.subject, stall.step) == ("rank 1", 4)
     assert "train.py" in stall.evidence

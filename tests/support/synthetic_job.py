@@ -68,6 +68,9 @@ class Job:
             self._write(rank, "reports", self._batch("reports", [tables.report_row(report)]))
             self._write(rank, "reports", described)
             self._write(rank, "parameters", parameters)
+            # Nothing more comes to these, and a process may hold only so many files open.
+            for table in ("reports", "parameters"):
+                self.files[rank]._segments[table].roll()
             self.beat(rank)
 
     def _batch(self, table, rows):

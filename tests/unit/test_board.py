@@ -46,7 +46,11 @@ def test_only_parts_that_changed_are_sent_again():
     session.log({"loss": 2.0})
     session.flush()
     changed = board.changes(PARTS, have)
-    assert set(changed) - {"summary", "resources", "health", "findings"} == {"metrics", "timeline"}
+    assert set(changed) - {"summary", "resources", "health", "findings"} == {
+        "metrics",
+        "across",
+        "timeline",
+    }
     assert changed["metrics"]["series"][0]["value"].tolist() == [1, 2]
 
 

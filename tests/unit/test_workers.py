@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dash_ext
+from dash_ext.analysis import still
 from dash_ext.analysis.board import Board
 from dash_ext.analysis.findings.rank_words import named
 from dash_ext.analysis.worker_curves import Grid
@@ -70,7 +71,7 @@ def test_a_grid_holds_each_worker_s_mean_of_every_stretch(calls, most):
     assert {worker: grid.latest[worker] for worker in latest} == latest
 
 
-def test_the_mean_and_range_cover_every_worker_and_eight_have_full_curves(make_job):
+def test_the_mean_and_range_cover_every_worker_and_six_have_full_curves(make_job):
     job = make_job(20)
     job.train(10, losses={rank: float(rank) for rank in range(20)})
     board = Board(open_archive(job.path))
@@ -78,7 +79,7 @@ def test_the_mean_and_range_cover_every_worker_and_eight_have_full_curves(make_j
     assert [set(loss[key]) for key in ("mean", "low", "high")] == [{9.5}, {0}, {19}]
     assert loss["latest"].tolist() == [*range(20)]
     curves = [one for one in board.part("metrics")["series"] if one["name"] == "auto/loss"]
-    assert [one["worker"] for one in curves] == [*"01234567"]
+    assert [one["worker"] for one in curves] == [*"012345"]
     assert len(dash_ext.open(job.path).figure("auto/loss").data) == 20
     job.train(1, losses={17: np.nan})
     assert np.isnan(across(board)["mean"]).tolist() == [False] * 10 + [True]
@@ -194,6 +195,19 @@ def test_what_differs_between_ranks_is_listed_with_the_odd_ones(make_job):
         "The package `torch` is `2.13.0` in ranks 0, 1 and 3–5, and `2.12.0` in rank 2. "
         "The variable `NCCL_DEBUG` is `WARN` in ranks 0–3 and 5, and `INFO` in rank 4."
     )
+
+
+def test_a_still_picture_has_each_metric_once_and_the_workers_in_trouble(make_job):
+    job = make_job(20)
+    job.train(30)
+    job.beat(17, "failed")
+    text, html = still.text_and_html(Board(open_archive(job.path)))
+    lines = [line.strip() for line in text.splitlines()]
+    assert sum(line.startswith("auto/loss (worker 0): ") for line in lines) == 1
+    census = lines.index("20 workers: 19 running, 1 failed")
+    assert lines[census + 1] == "rank 17 on node2: failed, step 29, gpu1 41.0 GiB"
+    # The loss, the learning rate, the step's time and the own time.
+    assert html.count("<img") == 4
 
 
 def test_long_lists_of_ranks_are_cut():

@@ -21,6 +21,7 @@ _AFTERMATH = re.compile(
     r"|Timed out waiting|Watchdog caught|communicator was aborted",
     re.I,
 )
+_MAX_QUOTE = 300
 _FATES = {
     RUNNING: "still running",
     "interrupted": "told to end",
@@ -71,6 +72,9 @@ def find(run: Run) -> Iterator[Finding]:
     else:
         gap = format_duration(max(0, (run.info.updated or 0) - first.updated) / 1e6)
         what, fact = "went silent", f"{one} sent its last heartbeat {gap} before the job's last."
+    causes = [e.details.get("cause") for e in run.evidence("killed") if e.worker == first.worker_id]
+    if causes and causes[-1]:
+        fact += f" Ray says: `{' '.join(str(causes[-1]).split())[:_MAX_QUOTE]}`."
     what = what if memory.spent is None else f"ran out of memory ({memory.spent})"
     at = "" if first.step is None else f" after step {first.step:,}"
     yield Finding(
@@ -100,7 +104,9 @@ def _raised(run: Run) -> Iterator[Finding]:
         state.step,
         f"rank {rank}",
         f"Rank {rank}{on_host(run, [state])} raised `{text.partition(':')[0]}`{at}",
-        " ".join([f"It was the first to fail, with `{text[:300]}`.", *_others(run, [state])]),
+        " ".join(
+            [f"It was the first to fail, with `{text[:_MAX_QUOTE]}`.", *_others(run, [state])]
+        ),
         "Read that rank's traceback in the job's log. The others' errors only follow from it.",
         serious=True,
         _link=Link(worker=state.worker_id),

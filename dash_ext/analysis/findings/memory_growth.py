@@ -6,6 +6,7 @@ The process reports what grows steadily (capture/memory/trend.py); this says how
 from collections.abc import Iterator
 
 from dash_ext.analysis.findings.finding import Finding, Link
+from dash_ext.analysis.findings.rank_words import located
 from dash_ext.analysis.findings.room import Room, room
 from dash_ext.analysis.findings.run import Event, Run
 from dash_ext.records.memory import GROWTH, OUTPUT_HISTORY
@@ -34,7 +35,7 @@ def find(run: Run) -> Iterator[Finding]:
             # A list of graphs on a GPU also has their nodes on the host, and every rank has one.
             if finding.subject not in told:
                 told.add(finding.subject)
-                yield finding
+                yield located(run, event.worker, finding)
 
 
 def _findings(run: Run, event: Event) -> Iterator[Finding]:

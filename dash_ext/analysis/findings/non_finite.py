@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from dash_ext.analysis.findings.finding import Finding, Link
+from dash_ext.analysis.findings.rank_words import located
 from dash_ext.analysis.findings.run import Event, Run
 from dash_ext.analysis.findings.trends import Trend
 from dash_ext.records import automatic, breakdowns
@@ -35,7 +36,10 @@ def find(run: Run) -> Iterator[Finding]:
     lasting = any(not math.isfinite(trend.last) for trend in losses.values())
     traced = run.evidence(breakdowns.RULE)
     if traced:
-        yield _traced(traced[0], serious=lasting or not losses)
+        # One rank's NaN reaches the others with its gradients, a step later.
+        firsts = {event.worker: event for event in reversed(traced)}
+        first = min(reversed(firsts.values()), key=lambda event: event.details["at"])
+        yield located(run, first.worker, _traced(first, serious=lasting or not losses))
     elif losses:
         name = min(losses, key=lambda n: ((losses[n].broken or (0,))[0], n == automatic.LOSS))
         yield _untraced(run, name, losses[name], serious=lasting)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from dash_ext.analysis.findings.finding import Finding, Link
+from dash_ext.analysis.findings.rank_words import located
 from dash_ext.analysis.findings.room import room
 from dash_ext.analysis.findings.run import Event, Run
 from dash_ext.records.memory import ACTIVATIONS, GRADIENTS, OPTIMIZER, OUT_OF_MEMORY, WEIGHTS
@@ -28,7 +29,7 @@ _IMPOSSIBLE = "No memory that you free would be enough: check the shapes in the 
 def find(run: Run) -> Iterator[Finding]:
     latest = {event.details["device"]: event for event in run.evidence(OUT_OF_MEMORY)}
     for device, event in latest.items():
-        yield _finding(run, device, event)
+        yield located(run, event.worker, _finding(run, device, event))
 
 
 def _split(run: Run, device: str, event: Event) -> dict[str, int | None]:

@@ -1,7 +1,9 @@
 """How findings name ranks."""
 
+import dataclasses
 from collections.abc import Sequence
 
+from dash_ext.analysis.findings.finding import Finding
 from dash_ext.analysis.findings.run import Run
 from dash_ext.store.workers import WorkerState
 
@@ -27,6 +29,15 @@ def named(ranks: Sequence[int]) -> str:
 def on_host(run: Run, states: Sequence[WorkerState]) -> str:
     hosts = {run.roster.member(state).host for state in states}
     return f" on `{min(map(str, hosts))}`" if len(hosts) == 1 and None not in hosts else ""
+
+
+def located(run: Run, worker: str, finding: Finding) -> Finding:
+    """Of several workers, it says which one it is about."""
+    if len(run.roster.states) < 2:
+        return finding
+    ranks = [rank for rank, state in run.roster.ranks.items() if state.worker_id == worker]
+    who = named(ranks) if ranks else f"worker {worker}"
+    return dataclasses.replace(finding, verdict=f"{capital(who)}: {finding.verdict}")
 
 
 def capital(text: str) -> str:

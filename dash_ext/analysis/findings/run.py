@@ -1,7 +1,7 @@
 """What the rules read: a bounded digest of a recording, kept up as rows arrive."""
 
 import json
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +42,7 @@ class Run:
         self.passes = Passes()
         self.last_moments = LastMoments()
         self._resources = resources
+        self._heard: dict[str, set[str]] = defaultdict(set)
         self._events: dict[str, tuple[list[Event], deque[Event]]] = {}
 
     def add_layers(self, batch: pa.RecordBatch) -> None:
@@ -53,7 +54,10 @@ class Run:
             first, latest = self._events.setdefault(key, ([], deque(maxlen=_KEPT_EVENTS)))
             header = (row[name] for name in ("worker_id", "attempt", "time", "step", "name"))
             event = Event(*header, json.loads(row["details"] or "{}"))  # type: ignore[call-arg]
-            (first if len(first) < _KEPT_EVENTS else latest).append(event)
+            # Each worker's first is kept too: of many ranks, any may have been the origin.
+            is_new = event.worker not in self._heard[key]
+            self._heard[key].add(event.worker)
+            (first if len(first) < _KEPT_EVENTS or is_new else latest).append(event)
 
     def events(self, kind: str) -> list[Event]:
         first, latest = self._events.get(kind, ([], deque()))

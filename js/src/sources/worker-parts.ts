@@ -33,7 +33,12 @@ export interface WorkerMetric {
   workers: Float64Array;
   latest: Float64Array;
   /** A row of `step.length` values for each of those. */
-  each: { step: Float64Array; width: number; value: Float32Array | Float64Array; present: Uint8Array };
+  each: {
+    step: Float64Array;
+    width: number;
+    value: Float32Array | Float64Array;
+    present: Uint8Array;
+  };
 }
 
 export interface WorkerCurves {

@@ -18,11 +18,9 @@ import {
   useDetail,
   versionOf,
 } from './detail';
-import { elapsed, isFamily, last, lineColour, STEP_TIME, workerName } from './series';
+import { elapsed, isFamily, last, lineColour, STEP_TIME, unitOf, workerName } from './series';
 
 const ABANDONED = '#8d949c';
-// dash_ext/analysis/crowd.py keeps full curves for so many workers.
-const DETAILED = 8;
 
 interface Props {
   name: string;
@@ -143,7 +141,7 @@ export function MetricChart(props: Props): JSX.Element {
   ];
   const someOfAll = isFamily(series[0])
     ? workers > 1 && workerName(series[0].worker)
-    : drawn >= DETAILED && workers > drawn && `${drawn} of ${plural(workers, 'worker')}`;
+    : drawn >= PALETTE.length && workers > drawn && `${drawn} of ${plural(workers, 'worker')}`;
   return (
     <LineChart
       title={namesOf(series).length === 1 ? series[0].name : name}
@@ -153,7 +151,7 @@ export function MetricChart(props: Props): JSX.Element {
       against={axis}
       log={log}
       robust={props.robust}
-      unit={name === STEP_TIME ? 'seconds' : undefined}
+      unit={unitOf(name)}
       clock={clock}
       actions={props.actions}
       onView={setView}

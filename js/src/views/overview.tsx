@@ -9,7 +9,7 @@ import { MetricChart } from './metric-chart';
 import { NoMetrics } from './metrics';
 import { Bytes, Count, Loading, Tile } from './pieces';
 import { MemoryChart } from './resource-chart';
-import { byDevice, byChart, last, stepRate } from './series';
+import { byDevice, byChart, last, stepRate, workerName } from './series';
 import { StepTime } from './step-time';
 import { useParts } from './use-parts';
 
@@ -90,6 +90,10 @@ export function Overview(): JSX.Element {
   const [{ smoothing }] = useChartSettings();
   if (!summary || !metrics) return <Loading />;
   const headline = groups.at(0)?.[1][0];
+  const shared = metrics.series.some(
+    ({ name, worker }) => name === headline?.name && worker !== headline.worker,
+  );
+  const whose = headline && shared ? `, ${workerName(headline.worker)}` : '';
   const rate = metrics.series.find((one) => one.measures === 'auto/lr');
   // The heartbeat comes once a second; the curves are fresher.
   const steps = [summary.step, ...metrics.series.map((one) => last(one.step))].filter(
@@ -102,7 +106,7 @@ export function Overview(): JSX.Element {
         <Tile label="Step" note={sayRate(stepRate(metrics.series))}>
           {steps.length ? formatInteger(step) : '–'}
         </Tile>
-        <MetricTile label={headline?.name ?? 'Loss'} metric={headline} />
+        <MetricTile label={`${headline?.name ?? 'Loss'}${whose}`} metric={headline} />
         <MetricTile label="Learning rate" metric={rate} />
         <MemoryTile memory={summary.memory} />
         <ParameterTile models={summary.models} />

@@ -44,6 +44,8 @@ export function byPrefix<Chart extends [string, unknown]>(charts: Chart[]): [str
 }
 
 export const STEP_TIME = 'auto/step_time';
+export const unitOf = (name: string): string | undefined =>
+  name.startsWith(STEP_TIME) || name === 'auto/own_time' ? 'seconds' : undefined;
 const STEP_PARTS = ['data', 'forward', 'backward', 'optimizer'];
 
 /** A part of a step has one colour wherever it shows. */

@@ -9,11 +9,10 @@ import type { Line } from '../../charts/lines';
 import { formatInteger, plural } from '../../format';
 import type { WorkerMetric } from '../../sources/worker-parts';
 import { Choice, Empty, Loading } from '../pieces';
+import { unitOf } from '../series';
 import { useParts } from '../use-parts';
 import { lineOf, type Row, rowsOf, worthDrawing } from './rows';
 import { WorkerTable } from './table';
-
-const SECONDS = /^auto\/(own|step)_time/;
 
 function census(rows: Row[]): string {
   const ranks = rows.filter(({ rank }) => rank !== null);
@@ -45,13 +44,7 @@ function Chart({ metric, drawn, colour }: ChartProps): JSX.Element {
   const width = drawn.length ? metric.each.width : metric.width;
   const all = plural(workers.length, 'worker');
   return (
-    <LineChart
-      title={name}
-      lines={lines}
-      count={step.length}
-      x="step"
-      unit={SECONDS.test(name) ? 'seconds' : undefined}
-    >
+    <LineChart title={name} lines={lines} count={step.length} x="step" unit={unitOf(name)}>
       {!mean.every(Number.isFinite) && <span class="dx-alert">NaN or Inf</span>}
       <span>
         {drawn.length ? `${drawn.length} of ${all}` : `mean and range of ${all}`}

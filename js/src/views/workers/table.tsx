@@ -7,8 +7,8 @@ import { type Column, type Row, type Sort, sorted } from './rows';
 
 // An update draws every row again, so the rest wait for a click, or for a sort to bring them up.
 const PAGE = 32;
-// Heartbeats are a second apart.
-const LATE_SECONDS = 5;
+// Heartbeats are a second apart, and in the largest jobs four.
+const LATE_SECONDS = 6;
 
 interface Props {
   rows: Row[];

@@ -1,0 +1,46 @@
+"""Which kind of place a process's next session gets."""
+
+from collections.abc import Callable
+
+from dash_ext.capture import placement
+from dash_ext.capture.faults import Faults
+from dash_ext.capture.placement import Place, Request
+from dash_ext.capture.recorder import Recorder
+
+
+class Places:
+    def __init__(self, close: Callable[[], None]) -> None:
+        """`close` ends the latest session, and keeps it."""
+        self._close = close
+        # How many sessions this process has had as a rank. All ranks share their first, and so on.
+        self.joined = 0
+        # Takes our place in a worker whose rows go somewhere other than a folder of its own.
+        self.placer: Callable[[Request], Place] | None = None
+
+    def find(
+        self, request: Request, before: Recorder | None, origin: str | None, faults: Faults
+    ) -> Place:
+        """`before` is the latest recorder. It is closed here only if its folder is needed."""
+        if request.resume is not None:
+            placement.check_resumable(request.resume, request.name)
+        number = self.joined
+        if before is not None and _is_idle_rank(before):
+            if request.resume is None and request.root in (None, before.path.parent):
+                self._close()
+                return placement.stay(before.place, request)
+            # Ranks must count alike whether or not `dash-ext run` gave them a session to leave.
+            number -= 1
+        if before is not None and before.path == request.resume:
+            self._close()
+        if (launch := placement.own_launch()) is not None:
+            place = placement.join(request, launch, number, origin, faults)
+            self.joined = number + 1
+            return place
+        if request.resume is not None:
+            return placement.resume(request.resume, request.step)
+        return placement.begin(request, origin, faults)
+
+
+def _is_idle_rank(recorder: Recorder) -> bool:
+    unused = recorder.implicit and not (recorder.used or recorder.closed)
+    return unused and recorder.place.rank is not None
