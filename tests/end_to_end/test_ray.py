@@ -187,6 +187,31 @@ def test_an_actor_is_one_worker_until_it_ends(cluster, session, ending, status):
     assert statuses(session)["my_counter"] == status
 
 
+def test_a_recorded_base_class_or_helper_is_part_of_its_worker(cluster, session):
+    cluster.run("""
+        @record
+        class Base:
+            def __init__(self):
+                count([0])
+
+        @ray.remote
+        @record
+        class Child(Base):
+            def go(self):
+                count([1])
+
+        @ray.remote
+        def twice():
+            for _ in range(2):
+                record(lambda: Base())()
+
+        ray.get([Child.remote().go.remote(), twice.remote()])
+    """)
+    wait_for(lambda: statuses(session)["Child"] != "running")
+    assert [one.status for one in survey(session) if one.worker_id != "0"] == ["finished"] * 3
+    assert sorted(curves(session).values()) == [counted([0])] * 2 + [counted([0, 1])]
+
+
 def test_generators_and_asynchronous_actors_stay_what_they_are(cluster, session):
     results = cluster.run("""
         @ray.remote

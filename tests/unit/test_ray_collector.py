@@ -1,6 +1,7 @@
 """The collector's bookkeeping, with orders of arrival that a cluster gives only by chance."""
 
 import errno
+from dataclasses import replace
 
 import pytest
 
@@ -82,6 +83,23 @@ def test_a_silent_worker_is_not_running_because_the_collector_is(tmp_path, sessi
 
 def test_only_a_new_token_is_a_new_attempt(tmp_path, session):
     assert [admit(tmp_path, token).worker.attempt for token in "aabab"] == [0, 0, 1, 0, 1]
+
+
+def test_a_later_cluster_that_repeats_a_task_id_loses_no_row(tmp_path, session):
+    for number, run in enumerate(([0, 1, 2], [3, 4], [5])):
+        folder = tmp_path / f"cluster-{number}"
+        folder.mkdir()
+        ledger.offer(folder, session, admit(tmp_path, "other", "other").identity, {})
+        admission = admit(folder, "a")
+        sent = parcel(admission, run)
+        files = ReceivedFiles(admission)
+        files.take(replace(sent, pieces=(replace(sent.pieces[0], first_row=0),)))
+        files.close()
+    rows = dash_ext.open(session).metrics().to_pylist()
+    assert sorted((row["step"], row["worker_id"]) for row in rows) == list(
+        enumerate(["train-1"] * 3 + ["train-1_2"] * 2 + ["train-1_3"])
+    )
+    assert admit(folder, "retry").worker == layout.Worker(session, "train-1_3", 1)
 
 
 def test_a_second_run_of_ray_train_gets_a_session_of_its_own(tmp_path, session):

@@ -21,6 +21,10 @@ def in_worker() -> bool:
     return bool(ray.is_initialized() and ray.get_runtime_context().worker.mode == ray.WORKER_MODE)
 
 
+def in_actor() -> bool:
+    return in_worker() and ray.get_runtime_context().get_actor_id() is not None
+
+
 def train_context() -> Any:
     """Ray Train's own, since the public one tells neither the run's id nor its count of reports."""
     with contextlib.suppress(KeyError, RuntimeError):
@@ -30,9 +34,8 @@ def train_context() -> Any:
 
 def of_actor(class_name: str) -> Claim:
     context = ray.get_runtime_context()
-    if (actor := context.get_actor_id()) is None:
-        return _claim("actor", _readable(class_name, uuid.uuid4().hex))
-    return _claim("actor", _readable(context.get_actor_name() or class_name, actor))
+    name = context.get_actor_name() or class_name
+    return _claim("actor", _readable(name, str(context.get_actor_id())))
 
 
 def of_call(function_name: str) -> Claim:

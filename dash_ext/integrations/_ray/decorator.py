@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable, Generator
 from contextlib import AbstractContextManager
 from typing import Any
 
-from dash_ext.integrations._ray import claims, worker
+from dash_ext.integrations._ray import worker
 
 Function = Callable[..., Any]
 
@@ -52,11 +52,12 @@ def recorded_class(base: type[Any]) -> type[Any]:
     name = base.__name__
 
     def __init__(self: Any, *arguments: Any, **named: Any) -> None:
-        worker.enter(functools.partial(claims.of_actor, name))
+        entered = worker.enter_actor(name)
         try:
             base.__init__(self, *arguments, **named)
         except BaseException as error:
-            worker.leave(error)
+            if entered:
+                worker.leave_actor(error)
             raise
         worker.flush()
 

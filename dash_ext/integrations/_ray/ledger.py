@@ -30,6 +30,8 @@ class Ledger:
         self._latest: dict[tuple[str | None, str], Admission] = {}
         self._runs: dict[str, Admission] = {}
         self._checkpoints: dict[str, dict[int, int]] = {}
+        # By session, the workers that it had when we first looked.
+        self._found: dict[Path, set[str]] = {}
         with contextlib.suppress(FileNotFoundError), (folder / _JOURNAL).open() as file:
             for line in file:
                 # A line that was cut short was never acted on.
@@ -48,6 +50,7 @@ class Ledger:
                 claim=vars(claim),
                 identity=vars(identity),
                 session=str(session),
+                worker_id=earlier.worker.worker_id if earlier else self._free_id(session, claim),
                 attempt=earlier.worker.attempt + 1 if earlier else 0,
                 first_step=self._first_step(claim),
             )
@@ -56,6 +59,16 @@ class Ledger:
     def note_checkpoint(self, run: str, report: int, step: int) -> None:
         if self._checkpoints.get(run, {}).get(report) != step:
             self._enter(run=run, report=report, step=step)
+
+    def _free_id(self, session: Path, claim: Claim) -> str:
+        """Every new cluster gives its tasks the same ids, and a session may outlast a cluster."""
+        if session not in self._found:
+            self._found[session] = {worker.worker_id for worker in layout.workers(session)}
+        worker_id, number = claim.worker_id, 1
+        while worker_id in self._found[session]:
+            number += 1
+            worker_id = f"{claim.worker_id}_{number}"
+        return worker_id
 
     def _first_step(self, claim: Claim) -> int:
         """Ray Train restores the last checkpoint among the reports that reached it."""
@@ -94,7 +107,7 @@ class Ledger:
             self._checkpoints.setdefault(entry["run"], {})[entry["report"]] = entry["step"]
             return
         claim = Claim(**entry["claim"])
-        worker = Worker(Path(entry["session"]), claim.worker_id, entry["attempt"])
+        worker = Worker(Path(entry["session"]), entry["worker_id"], entry["attempt"])
         admission = Admission(claim, Identity(**entry["identity"]), worker, entry["first_step"])
         self.admissions[claim.token] = self._latest[claim.run, claim.worker_id] = admission
         if claim.run is not None:

@@ -159,6 +159,15 @@ def leave(error: BaseException | None) -> None:
                 ending.end(error)
 
 
+def enter_actor(class_name: str) -> bool:
+    """Whether this began a worker. A base class or a helper is part of the one that there is."""
+    with _lock, _faults.guard("recording a Ray worker"):
+        if not _users and claims.in_actor():
+            enter(functools.partial(claims.of_actor, class_name))
+            return True
+    return False
+
+
 def leave_actor(error: BaseException | None) -> None:
     """An actor has several ways to end, and may take two of them."""
     with _lock:
