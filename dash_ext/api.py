@@ -182,7 +182,7 @@ def _regroup() -> None:
         session, before = _latest, open_recorder()
         if session is None or before is None or not before.may_move or _beginning:
             return
-        if placement.own_launch() and (before.in_child or placement.is_alone(before.place)):
+        if placement.has_moved_on(before.place, forked=before.in_child):
             request = Request(root=before.path.parent) if before.in_child else before.request
             _begin(request, moving=session)._recorder.follows = before.follows
             if not before.in_child:
@@ -306,7 +306,10 @@ def _refresh() -> None:
     _automatic.refresh()
     recorder = open_recorder()
     lineage.pass_on(_record_as_rank if recorder or _automatic.lasting else None)
-    if recorder is None:
+    if recorder is None and _latest is not None and _automatic.lasting:
+        # It takes no ranks in any more, and yet its views follow what is launched next.
+        lineage.announce(_latest.path, implicit=True)
+    elif recorder is None:
         lineage.announce(None)
     else:
         is_rank = recorder.place.rank is not None
@@ -414,8 +417,8 @@ def _before_fork() -> None:
 
 def _after_fork() -> None:
     global _lock
-    _lock, _places.joined = threading.RLock(), 0
-    lineage.inherit(os.environ.get(lineage.VARIABLE))
+    _lock = threading.RLock()
+    lineage.enter_child()
     listeners.clear()
     if _latest is not None and not _latest._recorder.closed:
         _latest._recorder.enter_child()

@@ -14,7 +14,8 @@ Facts = dict[str, str]
 _VERSIONS = ("python_version", "cuda_version", "cudnn_version", "driver_version", "git_commit")
 # Launchers and programs give each rank its own of these.
 _OWN = re.compile(
-    r"(^|[^a-z])(rank|procid|seed|devices?|gpus?|index|host(name)?|node|port|pid|dir|path)"
+    r"(^|[^a-z])(rank|procid|seed|devices?|gpus?|index|host(name)?|node|port|pid|dir|path"
+    r"|world|master|main|chief|primary)"
     r"([^a-z]|$)|hashseed",
     re.I,
 )

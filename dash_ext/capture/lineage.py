@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dash_ext.capture import settings
-from dash_ext.probes.launch import torch_spawn_frame
+from dash_ext.probes.launch import has_group, torch_spawn_frame
 
 VARIABLE = "DASH_EXT_PARENT"
 _KEY = "dash_ext"
@@ -46,9 +46,20 @@ def announce(session: Path | None, *, implicit: bool = False, is_rank: bool = Fa
         os.environ.pop(VARIABLE, None)
 
 
-def inherit(announcement: str | None) -> None:
+def _inherit(announcement: str | None) -> None:
     global _inherited, _is_rank
     _inherited, _is_rank = announcement, False
+
+
+def enter_child() -> None:
+    global _forked_in_a_group
+    _inherit(os.environ.get(VARIABLE))
+    _forked_in_a_group = has_group()
+
+
+def forked_in_a_group() -> bool:
+    """Then this process is a rank's helper, and no rank."""
+    return _forked_in_a_group
 
 
 class _Heirloom:
@@ -67,7 +78,7 @@ class _Heirloom:
 
 
 def _receive(record: Callable[[], None], announcement: str | None, chosen: dict[str, Any]) -> None:
-    inherit(announcement)
+    _inherit(announcement)
     defaults = vars(settings.Settings())
     settings.configure(**{name: one for name, one in chosen.items() if one != defaults[name]})
     record()
@@ -85,4 +96,4 @@ def pass_on(record: Callable[[], None] | None) -> None:
 
 
 _inherited = os.environ.get(VARIABLE)
-_is_rank = False
+_is_rank = _forked_in_a_group = False

@@ -10,6 +10,7 @@ from dash_ext.capture import lineage, settings
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.lineage import Parent
 from dash_ext.probes.launch import Launch, find_launch
+from dash_ext.probes.software import process_id
 from dash_ext.store import launched, layout, meetings, workers
 from dash_ext.store.layout import RANK_PREFIX, Identity
 from dash_ext.store.liveness import RUNNING
@@ -49,6 +50,8 @@ def own_launch() -> Launch | None:
     """A rank's own children, such as data loader workers, are no ranks, whatever they inherit."""
     if not settings.current().join_ranks:
         return None
+    if lineage.forked_in_a_group():
+        return None
     parent = lineage.parent()
     inherited = parent is not None and parent.is_rank and parent.rank == os.environ.get("RANK")
     return find_launch(inherited=inherited)
@@ -74,7 +77,14 @@ def _create(root: Path, identity: Identity) -> WorkerFiles:
     return WorkerFiles(identity, layout.claim_worker(folder, layout.FIRST_WORKER))
 
 
-def is_alone(place: Place) -> bool:
+def has_moved_on(place: Place, *, forked: bool) -> bool:
+    """Whether this process now belongs in a job's session, and nobody has joined its own."""
+    if (launch := own_launch()) is None:
+        return False
+    return launch.is_certain if place.rank is not None else forked or _is_alone(place)
+
+
+def _is_alone(place: Place) -> bool:
     """Another worker's folder means that a child has recorded something."""
     return len(layout.workers(place.files.worker.session)) <= 1
 
@@ -84,7 +94,7 @@ def vacate(place: Place) -> None:
     if place.rank is not None:
         # Its peers may be on their way in.
         shutil.rmtree(place.files.worker.folder, ignore_errors=True)
-    elif is_alone(place):
+    elif _is_alone(place):
         shutil.rmtree(place.files.worker.session, ignore_errors=True)
 
 
@@ -125,12 +135,10 @@ def job_root(root: Path | None) -> Path:
     return layout.resolve_root(root)
 
 
-def join(
-    request: Request, launch: Launch, number: int, origin: str | None, faults: Faults
-) -> Place:
-    """A place in the session that all of the launch's ranks have as their `number`th."""
+def join(request: Request, launch: Launch, origin: str | None, faults: Faults) -> Place:
+    """A place in the session that all of the launch's ranks have next."""
     try:
-        return _join(request, launch, number, origin)
+        return _join(request, launch, origin)
     except OSError as error:
         faults.add(
             "joining the job",
@@ -140,22 +148,27 @@ def join(
         return replace(begin(request, origin, faults), may_move=False)
 
 
-def _join(request: Request, launch: Launch, number: int, origin: str | None) -> Place:
+def _join(request: Request, launch: Launch, origin: str | None) -> Place:
     parent, resumed = lineage.parent(), request.resume
     root = job_root(request.root) if resumed is None else resumed.parent
     new = layout.new_identity(request.name, origin)
+    # Until they have formed a group, processes that ask for different sessions get them.
+    as_parent = parent is not None and request.name is not None and _is_named(parent, request.name)
+    asked = None if launch.is_certain or as_parent else request.name or request.config
+    which = (resumed and resumed.name, asked)
+    life = launch.life or process_id(os.getpid())
+    number = meetings.next_turn(root, launch.key, (life, launch.rank, *which))
 
     def propose() -> Agreement:
         if resumed is not None:
             _check_ended(resumed)
             hosted = any(w.worker_id.startswith(RANK_PREFIX) for w in layout.workers(resumed))
             return Agreement(resumed, RANK_PREFIX * hosted)
-        if parent is not None and not number and _hosts(parent, request, launch, root):
-            return Agreement(parent.session, RANK_PREFIX)
+        if parent is not None and not (number or asked) and _hosts(parent, request, launch, root):
+            return Agreement(parent.session, "" if launch.under_rank_zero else RANK_PREFIX)
         return Agreement(root / new.session_id)
 
-    which = (number, resumed and resumed.name)
-    key, owner = (*launch.key, *which), (launch.owner, *which)
+    key, owner = (*launch.key, number, *which), (launch.owner, number, *which)
     agreed = meetings.meet(root, key, launch.rank, owner, propose, unique=launch.unique)
     folder = agreed.session
     layout.create_session(folder, _identity_in(folder, new), keep=True)
@@ -167,7 +180,8 @@ def _join(request: Request, launch: Launch, number: int, origin: str | None) -> 
         launched.note_launch(parent.session, folder)
     # Every rank asks rank 0's files, so that all of them go on from the same step.
     highest = workers.step_before(worker, f"{agreed.prefix}0", resumed=resumed is not None)
-    return Place(files, _after(highest, request.step), launch.rank, launch.world)
+    first_step = _after(highest, request.step)
+    return Place(files, first_step, launch.rank, launch.world, may_move=bool(asked))
 
 
 def _identity_in(folder: Path, new: Identity) -> Identity:
@@ -179,11 +193,15 @@ def _hosts(parent: Parent, request: Request, launch: Launch, root: Path) -> bool
     """A session that the user started takes in the ranks that are launched from it."""
     if parent.is_rank or parent.session.parent != root or not is_session(parent.session):
         return False
-    if launch.under_rank_zero:
-        return True
     running = {one.worker_id for one in workers.survey(parent.session) if one.status == RUNNING}
+    if launch.under_rank_zero:
+        return layout.FIRST_WORKER in running
     free = layout.FIRST_WORKER in running and not any(w.startswith(RANK_PREFIX) for w in running)
-    return free and not parent.implicit and request.name in (None, _identity(parent.session).name)
+    return free and not parent.implicit and _is_named(parent, request.name)
+
+
+def _is_named(parent: Parent, name: str | None) -> bool:
+    return name is None or (is_session(parent.session) and _identity(parent.session).name == name)
 
 
 def _name(files: Files, name: str | None, rank: int | None) -> None:

@@ -12,8 +12,6 @@ class Places:
     def __init__(self, close: Callable[[], None]) -> None:
         """`close` ends the latest session, and keeps it."""
         self._close = close
-        # How many sessions this process has had as a rank. All ranks share their first, and so on.
-        self.joined = 0
         # Takes our place in a worker whose rows go somewhere other than a folder of its own.
         self.placer: Callable[[Request], Place] | None = None
 
@@ -23,19 +21,14 @@ class Places:
         """`before` is the latest recorder. It is closed here only if its folder is needed."""
         if request.resume is not None:
             placement.check_resumable(request.resume, request.name)
-        number = self.joined
-        if before is not None and _is_idle_rank(before):
-            if request.resume is None and request.root in (None, before.path.parent):
-                self._close()
-                return placement.stay(before.place, request)
-            # Ranks must count alike whether or not `dash-ext run` gave them a session to leave.
-            number -= 1
+        stays = request.resume is None and before is not None and _is_idle_rank(before)
+        if before is not None and stays and request.root in (None, before.path.parent):
+            self._close()
+            return placement.stay(before.place, request)
         if before is not None and before.path == request.resume:
             self._close()
         if (launch := placement.own_launch()) is not None:
-            place = placement.join(request, launch, number, origin, faults)
-            self.joined = number + 1
-            return place
+            return placement.join(request, launch, origin, faults)
         if request.resume is not None:
             return placement.resume(request.resume, request.step)
         return placement.begin(request, origin, faults)

@@ -26,7 +26,7 @@ from dash_ext.capture.tensors import TensorRows
 from dash_ext.capture.training import Training
 from dash_ext.capture.watching import Watch
 from dash_ext.capture.writer import Writer
-from dash_ext.probes.launch import has_group
+from dash_ext.probes.launch import leads_a_group
 from dash_ext.records.redaction import redact_text
 from dash_ext.records.reports import Report
 from dash_ext.records.tables import report_row
@@ -82,6 +82,7 @@ class Recorder:
         self._own_config = config
         self._added_config: dict[str, Any] = {}
         self._next_upkeep = 0.0
+        self._stalls: StallWatch | None = None
         self.writer.event("status", RUNNING)
         if files.worker.attempt:
             if first_step:
@@ -101,11 +102,15 @@ class Recorder:
 
     def start(self) -> None:
         if self.place.rank is not None:
-            self.writer.on_beat = StallWatch(self.writer, self._metrics).look
+            self._watch_for_stalls()
             if not self.place.remote:
                 termination.note_in(self.writer.files.worker.folder)
         self.writer.start()
         self._sampler.start(self.place.brief_seconds)
+
+    def _watch_for_stalls(self) -> None:
+        self._stalls = StallWatch(self.writer, self._metrics)
+        self.writer.on_beat = self._stalls.look
 
     def log(self, values: Mapping[str, Any], step: Any = None) -> None:
         if self.closed:
@@ -274,8 +279,7 @@ class Recorder:
         """
         name = f"{FORK_PREFIX}{os.getpid()}-{uuid.uuid4().hex[:4]}"
         self.place = Place(self.writer.files.for_child(name), remote=self.place.remote)
-        # Forked from a process that is in a group, it is a helper of that one's, and no rank.
-        self.in_child, self.may_move = True, not has_group()
+        self.in_child = self.may_move = True
         termination.stop_noting()
         self.faults = Faults()
         self._metrics.forget_parent()
@@ -289,6 +293,9 @@ class Recorder:
         if self.in_child:
             self.writer.flush()
             return
+        # Lightning's first process becomes rank 0 of a job whose other ranks come to its session.
+        if self._stalls is None and leads_a_group():
+            self._watch_for_stalls()
         start, first = time.monotonic(), not self._next_upkeep
         self._next_upkeep = start + _UPKEEP_SECONDS
         self._renew(previews=False)

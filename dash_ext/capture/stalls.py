@@ -14,6 +14,8 @@ from dash_ext.records.ranks import STALLED
 
 # Steps that take long anyway have to be missed this many times over.
 _USUAL_GAPS = 5
+# Seen at so many places, it is at work on something else, such as an evaluation.
+_MOVES = 3
 # DDP waits for the other ranks at the end of the backward pass.
 _WAITING = ("torch.distributed", "torch.nn.parallel.distributed", "torch.autograd")
 
@@ -27,26 +29,31 @@ class StallWatch:
         self._thread = threading.get_ident()
         self._rows = self._changes = 0
         self._first = self._last = 0.0
-        # The seconds and the place that were last written.
-        self._told: tuple[float, tuple[bool, str | None]] | None = None
+        # The instructions that the thread was seen at since its last row.
+        self._seen: set[tuple[int, int]] = set()
+        # The seconds that were last written, and whether it was waiting then.
+        self._told: tuple[float, bool] | None = None
 
     def look(self) -> None:
         now = time.monotonic()
         if self._metrics.rows != self._rows:
             self._rows, self._last, self._first = self._metrics.rows, now, self._first or now
             self._changes += 1
+            self._seen.clear()
             if self._told is not None:
                 self._told = None
                 self._writer.event("evidence", STALLED, seconds=None)
             return
+        if (frame := sys._current_frames().get(self._thread)) and len(self._seen) < _MOVES:
+            self._seen.add((id(frame.f_code), frame.f_lasti))
         seconds, usual = now - self._last, (self._last - self._first) / max(1, self._changes - 1)
         if not self._rows or seconds < max(settings.current().stall_seconds, _USUAL_GAPS * usual):
             return
-        waiting, at = where = _where(sys._current_frames().get(self._thread))
-        told = self._told
-        if told is None or seconds >= told[0] * (2 if waiting == told[1][0] else 1.1):
-            self._told = seconds, where
-            self._writer.event("evidence", STALLED, seconds=round(seconds), waiting=waiting, at=at)
+        (waiting, at), told = _where(frame), self._told
+        if told is None or seconds >= told[0] * (2 if waiting == told[1] else 1.1):
+            self._told = seconds, waiting
+            found = {"waiting": waiting, "at": at, "moving": len(self._seen) >= _MOVES}
+            self._writer.event("evidence", STALLED, seconds=round(seconds), **found)
 
 
 def _where(frame: FrameType | None) -> tuple[bool, str | None]:

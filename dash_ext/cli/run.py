@@ -14,6 +14,7 @@ from typing import Any
 
 from dash_ext import api
 from dash_ext.capture.arguments import check_name
+from dash_ext.cli.relaunch import record_relaunches
 from dash_ext.store import launched, layout
 
 
@@ -56,6 +57,7 @@ def execute(options: argparse.Namespace) -> int:
         # Pickle and multiprocessing look the script up here, and so does the session's origin.
         sys.modules["__main__"] = main
         session = _record(options.name, options.root)
+        record_relaunches()
         # At exit, so that the script's threads and exit handlers are part of the session.
         atexit.register(lambda: _finish(session, ending))
         exec(code, vars(main))

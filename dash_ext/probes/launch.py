@@ -2,6 +2,7 @@
 any other process, so nothing here can hang.
 """
 
+import contextlib
 import os
 import socket
 import sys
@@ -29,12 +30,19 @@ class Launch:
     unique: bool = False
     # What outlives a restart of this rank: the launcher on its machine.
     agent: str | None = None
+    # Shared by the programs that this rank runs one after another, and new after a restart.
+    life: str | None = None
     # The process that started this one is itself rank 0, as Lightning has it.
     under_rank_zero: bool = False
 
     @property
     def owner(self) -> str:
         return self.agent or process_id(os.getpid())
+
+    @property
+    def is_certain(self) -> bool:
+        """`torch.multiprocessing.spawn` starts a job's ranks and a sweep's trials alike."""
+        return self.world is not None
 
 
 def _integer(name: str) -> int | None:
@@ -72,12 +80,26 @@ def has_group() -> bool:
     return _group() is not None
 
 
+def leads_a_group() -> bool:
+    group = _group()
+    return group is not None and group.get_world_size() > 1 and group.get_rank() == 0
+
+
 def torch_spawn_frame() -> FrameType | None:
     """In the parent while it starts them, and in each child for as long as that runs."""
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__") != _TORCH_SPAWN:
         frame = frame.f_back
     return frame
+
+
+def _started_by_torchrun() -> str:
+    """This process, or the shell script around it."""
+    process, mark = psutil.Process(), "TORCHELASTIC_RUN_ID"
+    with contextlib.suppress(psutil.Error):
+        while (above := process.parent()) and above.environ().get(mark) == os.environ[mark]:
+            process = above
+    return _process(process.pid)
 
 
 def _torchrun() -> Launch | None:
@@ -91,9 +113,9 @@ def _torchrun() -> Launch | None:
         f"{socket.gethostname()} {error_file.parents[2]}" if has_folder else _process(os.getppid())
     )
     host, port, run = _values("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID")
-    if _integer("LOCAL_WORLD_SIZE") == world:
-        return Launch(rank, world, (agent,), unique=True, agent=agent)
-    return Launch(rank, world, (run, *_address(host, port), world), agent=agent)
+    alone = _integer("LOCAL_WORLD_SIZE") == world
+    key = (agent,) if alone else (run, *_address(host, port), world)
+    return Launch(rank, world, key, unique=alone, agent=agent, life=_started_by_torchrun())
 
 
 def _spawned() -> Launch | None:
@@ -128,7 +150,7 @@ def _scheduled() -> Launch | None:
         return None
     # A job that is queued again keeps these, and its ranks go on as new attempts.
     key = _values("SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID")
-    return Launch(rank, world, key, unique=True)
+    return Launch(rank, world, key, unique=True, life=os.environ.get("SLURM_RESTART_COUNT", "0"))
 
 
 def _by_hand() -> Launch | None:
@@ -157,8 +179,21 @@ def _from_group() -> Launch | None:
     return Launch(group.get_rank(), group.get_world_size(), (*address, group.get_world_size()))
 
 
+def _is_loading_data() -> bool:
+    data = sys.modules.get("torch.utils.data")
+    return data is not None and getattr(data, "get_worker_info", lambda: None)() is not None
+
+
 def find_launch(*, inherited: bool) -> Launch | None:
     """With `inherited`, the variables are those of a rank that started this process."""
-    if inherited:
-        return _spawned() if torch_spawn_frame() else None
-    return _torchrun() or _spawned() or _scheduled() or _by_hand() or _from_group()
+    if _is_loading_data():
+        return None
+    module = sys.modules.get("multiprocessing.process")
+    is_child = module is not None and module.parent_process() is not None
+    if torch_spawn_frame():
+        return _spawned() if inherited else _torchrun() or _spawned()
+    if inherited or (is_child and "TORCHELASTIC_RUN_ID" in os.environ):
+        return None
+    if is_child:
+        return _spawned()
+    return _torchrun() or _scheduled() or _by_hand() or _from_group()

@@ -3,11 +3,13 @@
 A launch's key names a folder of meetings. The first rank to come opens one, which names the
 session, and each rank takes its seat in it. Keys can recur, as when a job is run again at the same
 address. So a rank that finds its seat taken, or no sign of life since it was started, knows that
-the meeting was an earlier launch's, and opens the next. Nobody waits for anybody.
+the meeting was an earlier launch's, and opens the next. If it has only been restarted, it names the
+same session there again. Nobody waits for anybody.
 """
 
 import contextlib
 import hashlib
+import itertools
 import os
 import time
 from collections.abc import Callable
@@ -38,38 +40,52 @@ def _name(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
 
-def _read(folder: Path, root: Path) -> Agreement | None:
-    note = read_note(folder / _NOTE) or {}
-    session, prefix = note.get("session"), note.get("prefix")
+def _read(note: Path, root: Path) -> Agreement | None:
+    fields = read_note(note) or {}
+    session, prefix = fields.get("session"), fields.get("prefix")
     if not isinstance(session, str) or prefix not in ("", layout.RANK_PREFIX):
         return None
     return Agreement(root / session, prefix)
 
 
-def _publish(folder: Path, root: Path, agreement: Agreement) -> bool:
-    """Whether we were first. Renaming a folder settles that on any file system."""
+def _write(note: Path, root: Path, agreement: Agreement) -> None:
     # Relative, since machines may mount the root at different paths.
     inside = agreement.session.parent == root
     session = agreement.session.name if inside else str(agreement.session)
-    with atomic.draft(folder) as draft:
+    write_note(note, {"session": session, "prefix": agreement.prefix})
+
+
+def _open(meeting: Path, root: Path, agreement: Agreement) -> bool:
+    """Whether we were first. Renaming a folder settles that on any file system."""
+    with atomic.draft(meeting) as draft:
         draft.mkdir(parents=True)
-        write_note(draft / _NOTE, {"session": session, "prefix": agreement.prefix})
+        _write(draft / _NOTE, root, agreement)
         try:
-            draft.rename(folder)
+            draft.rename(meeting)
         except OSError:
-            if not folder.is_dir():
+            if not meeting.is_dir():
                 raise
             return False
     return True
 
 
-def _take_seat(meeting: Path, rank: int, mine: Path) -> bool:
+def _take(mark: Path) -> bool:
     try:
-        (meeting / str(rank)).touch(exist_ok=False)
+        mark.touch(exist_ok=False)
     except FileExistsError:
         return False
-    mine.touch()
     return True
+
+
+def next_turn(root: Path, key: tuple[object, ...], who: tuple[object, ...]) -> int:
+    """How many sessions this rank has had. All ranks share their first, their second and so on.
+
+    It is counted in the folder, since a rank may run one program after another.
+    """
+    folder = root / FOLDER / _name("turns", *key)
+    layout.create_root(root, folder.parent)
+    folder.mkdir(exist_ok=True)
+    return next(turn for turn in itertools.count() if _take(folder / f"{_name(*who)}-{turn}"))
 
 
 def _is_current(meeting: Path, session: Path) -> bool:
@@ -100,29 +116,23 @@ def meet(
     `owner` is the same when this rank is restarted, even if the key is not. `propose` is asked
     only where no other rank has been first, and may raise ValueError.
     """
-    meetings, memory = root / FOLDER / _name(*key), root / FOLDER / _name("owner", *owner)
-    layout.create_root(root, meetings.parent)
+    meetings, memory = root / FOLDER / _name(*key), root / FOLDER / f"{_name(*owner)}.json"
     numbers = [int(entry.name) for entry in layout.entries(meetings) if entry.name.isdecimal()]
     number = max(numbers, default=0)
     while True:
         meeting, opened = meetings / str(number), False
         if not meeting.is_dir():
             try:
-                opened = _publish(meeting, root, _read(memory, root) or propose())
+                opened = _open(meeting, root, _read(memory, root) or propose())
             except ValueError:
                 # What it objects to may be the work of a rank that has come in between.
                 if not meeting.is_dir():
                     raise
-        agreement, mine = _read(meeting, root), meeting / f"{rank}-{_name(*owner)}"
-        if agreement is not None and unique:
-            return agreement
-        if agreement is not None and (
-            mine.exists()
-            or (
-                (opened or _is_current(meeting, agreement.session))
-                and _take_seat(meeting, rank, mine)
-            )
-        ):
-            _publish(memory, root, agreement)
-            return agreement
+        if (agreement := _read(meeting / _NOTE, root)) is not None:
+            if unique:
+                return agreement
+            is_current = opened or _is_current(meeting, agreement.session)
+            if is_current and _take(meeting / str(rank)):
+                _write(memory, root, agreement)
+                return agreement
         number += 1

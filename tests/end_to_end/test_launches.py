@@ -94,6 +94,29 @@ def test_restarted_ranks_are_new_attempts_that_go_on_from_one_step(tmp_path, por
     assert steps == {("0", 0): [0, 1, 2], ("1", 0): [0, 1, 2, 3], ("0", 1): [3], ("1", 1): [3]}
 
 
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)], ids=["survivor first", "newcomer first"])
+def test_ranks_stay_together_when_a_machine_is_replaced(tmp_path, order):
+    finish(*[start_rank(tmp_path, LOG, X=0, **on_node(rank, "a")) for rank in range(2)])
+    for attempt in (1, 2):
+        for rank in order:
+            finish(start_rank(tmp_path, LOG, X=attempt, **on_node(rank, "ab"[rank], attempt)))
+    assert sorted(x for (x,) in logged()[-1].values())[-4:] == [1, 1, 2, 2]
+
+
+def test_programs_that_ranks_run_one_after_another_are_no_restart(tmp_path):
+    for x, restarts in [(1, 0), (2, 0), (3, 1)]:
+        variables = {"X": x, "SLURM_RESTART_COUNT": restarts}
+        finish(*[start_rank(tmp_path, LOG, **variables, **slurm(rank)) for rank in range(2)])
+    assert [sorted(one.values()) for one in logged()] == [[[1], [1], [3], [3]], [[2], [2]]]
+
+
+def test_a_script_around_a_rank_s_programs_outlives_them(tmp_path):
+    program = f"import dash_ext, os; {LOG}"
+    code = "import subprocess, sys\n" + f"subprocess.run([sys.executable, '-c', {program!r}])\n" * 2
+    finish(*[start_rank(tmp_path, code, X=rank, **on_node(rank, "a")) for rank in range(2)])
+    assert logged() == [{("0", 0): [0], ("1", 0): [1]}] * 2
+
+
 def test_a_job_resumes_a_session_by_name_also_with_fewer_ranks(tmp_path):
     code = "dash_ext.start('job'); dash_ext.log({'x': 1}, 5); dash_ext.api.current().flush()\n"
     code += "if os.environ['RANK'] == '2': os.kill(os.getpid(), 9)"
@@ -220,10 +243,12 @@ def test_a_launcher_s_own_metrics_bring_its_own_session_back_into_view(tmp_path)
     finish(start_rank(tmp_path, LOG, X=0, **by_hand(0), **inherited))
     assert by_worker(dash_ext.open(api.shown_path()), "x") == {("0", 0): [(0, 0)]}
     own.log({"y": 1})
-    own.flush()
-    assert api.shown_path() == own.path
-    api.keep_recording(False)
     own.close()
+    assert api.shown_path() == own.path
+    inherited = {"DASH_EXT_PARENT": os.environ["DASH_EXT_PARENT"]}
+    finish(start_rank(tmp_path, LOG, X=5, **by_hand(0), **inherited))
+    assert by_worker(dash_ext.open(api.shown_path()), "x") == {("0", 0): [(0, 5)]}
+    api.keep_recording(False)
     assert "DASH_EXT_PARENT" not in os.environ
 
 

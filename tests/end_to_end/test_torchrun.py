@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import textwrap
 
 import dash_ext
 from dash_ext.analysis.board import Board
@@ -17,7 +16,7 @@ from tests.support.jobs import (
     torchrun,
     verdicts,
 )
-from tests.support.processes import isolated_environment, script
+from tests.support.processes import isolated_environment, run_script, script
 
 JOIN = """
 dist.init_process_group("gloo")
@@ -30,6 +29,16 @@ def models(recording):
     return {
         row["worker_id"]: (row["model"]["num_params"], row["model"]["num_local"]) for row in rows
     }
+
+
+def run_with_us(folder, code, **variables):
+    return subprocess.run(
+        [sys.executable, "-m", "dash_ext", "run", script(folder, DDP + code)[1]],
+        env=isolated_environment(folder, **LOOPBACK, **variables),
+        capture_output=True,
+        text=True,
+        timeout=170,
+    )
 
 
 def workers(recording):
@@ -178,14 +187,7 @@ def work(rank):
 if __name__ == "__main__":
     torch.multiprocessing.spawn(work, nprocs=2)
 """
-    path = script(tmp_path, DDP + textwrap.dedent(code))[1]
-    result = subprocess.run(
-        [sys.executable, "-m", "dash_ext", "run", path],
-        env=isolated_environment(tmp_path, **LOOPBACK),
-        capture_output=True,
-        text=True,
-        timeout=170,
-    )
+    result = run_with_us(tmp_path, code)
     assert "ZeroDivisionError" in result.stderr
     (session,) = recordings()
     losses = by_worker(session, "auto/loss")
@@ -193,3 +195,71 @@ if __name__ == "__main__":
     (finding,) = session.findings()
     assert (finding.rule, finding.subject) == ("dead-rank", "rank 1")
     assert "ZeroDivisionError" in finding.verdict
+
+
+def test_forked_trials_stay_apart_until_they_form_a_group_and_loaders_are_no_ranks(tmp_path):
+    code = """
+import dash_ext
+
+class Data(torch.utils.data.Dataset):
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, item):
+        dash_ext.log({"loading": 1})
+        return item
+
+def trial(number):
+    dash_ext.start(f"trial {number}").log({"x": number})
+
+def work(rank):
+    session = dash_ext.start(f"job {rank}")
+    dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=2)
+    dash_ext.watch({"w": torch.ones(1)})
+    list(torch.utils.data.DataLoader(Data(), num_workers=1))
+    session.log({"x": rank})
+    dist.destroy_process_group()
+
+for target in (trial, work):
+    torch.multiprocessing.start_processes(target, nprocs=2, start_method="fork")
+"""
+    run_script(tmp_path, DDP + code, **LOOPBACK)
+    found = {recording.name: recording for recording in recordings()}
+    assert {name: list(by_worker(one, "x")) for name, one in found.items()} == {
+        "trial 0": [("0", 0)],
+        "trial 1": [("1", 0)],
+        "job 0": [("0", 0), ("1", 0)],
+    }
+    assert [worker[:5] for worker, _ in by_worker(found["job 0"], "loading")] == ["fork-"] * 2
+
+
+def test_lightning_s_own_launch_is_recorded_in_every_rank(tmp_path):
+    code = """
+import lightning
+from dash_ext.integrations.lightning import DashLogger
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(8, 1)
+
+    def training_step(self, batch, number):
+        time.sleep(0.04 * self.global_rank)
+        self.log("loss", loss := self.layer(batch).square().mean())
+        return loss
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0.01)
+
+trainer = lightning.Trainer(
+    accelerator="cpu", devices=2, strategy="ddp", max_epochs=1, logger=DashLogger(),
+    enable_checkpointing=False, enable_progress_bar=False, log_every_n_steps=8,
+)
+trainer.fit(Model(), torch.utils.data.DataLoader(torch.randn(48, 8)))
+"""
+    result = run_with_us(tmp_path, code, MASTER_ADDR="127.0.0.1")
+    assert (result.returncode, result.stderr.count("dash_ext")) == (0, 1), result.stderr
+    (session,) = recordings()
+    steps = {key: len(rows) for key, rows in by_worker(session, "auto/loss").items()}
+    assert (steps, list(by_worker(session, "loss"))) == ({("0", 0): 24, ("1", 0): 24}, [("0", 0)])
+    assert verdicts(session) == [("straggler", "rank 1")]

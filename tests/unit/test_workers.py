@@ -160,6 +160,41 @@ def test_the_first_error_of_its_own_is_the_cause(make_job):
 
 
 @pytest.mark.parametrize(
+    ("error", "later", "expected"),
+    [("KeyError: 'x'", -30, 1), ("KeyError: 'x'", 5, 0), ("RuntimeError: unheard of", 0.5, 0)],
+)
+def test_of_an_error_and_a_kill_the_earlier_is_the_cause(make_job, error, later, expected):
+    job = make_job(2)
+    job.train(30)
+    job.beat(0, "killed")
+    since = dash_ext.sessions()["created"].cast("int64")[0].as_py()
+    when = read_note(job.files[0].worker.folder / "heartbeat.json")["time"] - since
+    job.event(1, "exception", "", when=when + int(later * 1e6))
+    job.event(1, "status", "failed", exception=error)
+    job.beat(1, "failed")
+    assert verdicts(dash_ext.open(job.path)) == [("dead-rank", f"rank {expected}")]
+
+
+def test_a_rank_that_finishes_before_its_peers_is_named(make_job):
+    job = make_job(2)
+    job.train(30)
+    job.beat(1, "finished")
+    assert findings(job) == []
+    job.event(0, "status", "failed", exception="RuntimeError: Connection closed by peer")
+    job.beat(0, "failed")
+    assert [(one.subject, "finished" in one.verdict) for one in findings(job)] == [("rank 1", True)]
+
+
+@pytest.mark.parametrize("moving", [False, True])
+def test_a_rank_that_is_at_work_by_itself_is_not_lost(make_job, moving):
+    job = make_job(2)
+    job.train(30)
+    for rank in range(2):
+        job.event(rank, "evidence", "stalled-rank", seconds=40, waiting=rank, moving=moving)
+    assert [(one.subject, one.serious) for one in findings(job)] == [("rank 0", not moving)]
+
+
+@pytest.mark.parametrize(
     ("places", "expected"),
     [
         ([(True, "a"), (True, "a"), (False, "b"), (True, "a")], ["rank 2"]),

@@ -10,7 +10,7 @@ from dash_ext.analysis.findings.rank_words import capital, named, on_host
 from dash_ext.analysis.findings.run import Run
 from dash_ext.records.units import format_duration
 from dash_ext.store.layout import FIRST_WORKER
-from dash_ext.store.liveness import RUNNING, STALE_SECONDS
+from dash_ext.store.liveness import BEAT_SECONDS, RUNNING, STALE_SECONDS
 from dash_ext.store.workers import WorkerState
 
 RULE = "dead-rank"
@@ -26,6 +26,7 @@ _FATES = {
     RUNNING: "still running",
     "interrupted": "told to end",
     "failed": "raised an error",
+    "killed": "killed",
     "finished": "finished",
 }
 _SILENT_ADVICE = (
@@ -43,6 +44,10 @@ def _has_gone_silent(run: Run, state: WorkerState, has_broken_up: bool) -> bool:
     return state.status == "unknown" and has_broken_up
 
 
+def _after(state: WorkerState) -> str:
+    return "" if state.step is None else f" after step {state.step:,}"
+
+
 def _others(run: Run, dead: list[WorkerState]) -> list[str]:
     gone = {one.worker_id for one in dead}
     fates = Counter(one.status for one in run.roster.ranks.values() if one.worker_id not in gone)
@@ -57,10 +62,18 @@ def find(run: Run) -> Iterator[Finding]:
     workers = [one for one in states if one.worker_id in numbers or one.worker_id != FIRST_WORKER]
     broken = any(one.status in ("failed", "interrupted") for one in ranks.values())
     dead = [one for one in workers if one.status == "killed" or _has_gone_silent(run, one, broken)]
-    if not dead:
-        yield from _raised(run)
-        return
-    first = min(dead, key=lambda one: (one.status != "killed", one.updated))
+    first = min(dead, key=lambda one: (one.status != "killed", one.updated), default=None)
+    if raised := _raised(run, first):
+        yield raised
+    elif first is not None:
+        yield _died(run, dead, first, numbers)
+    elif left := _left_early(run):
+        yield left
+
+
+def _died(
+    run: Run, dead: list[WorkerState], first: WorkerState, numbers: dict[str, int]
+) -> Finding:
     dead_ranks = [numbers[one.worker_id] for one in dead if one.worker_id in numbers]
     who = named(dead_ranks) if dead_ranks else f"worker {first.worker_id}"
     more = len(dead) - max(1, len(dead_ranks))
@@ -76,12 +89,11 @@ def find(run: Run) -> Iterator[Finding]:
     if causes and causes[-1]:
         fact += f" Ray says: `{' '.join(str(causes[-1]).split())[:_MAX_QUOTE]}`."
     what = what if memory.spent is None else f"ran out of memory ({memory.spent})"
-    at = "" if first.step is None else f" after step {first.step:,}"
-    yield Finding(
+    return Finding(
         RULE,
         first.step,
         who,
-        f"{capital(who)}{host} {what}{at}",
+        f"{capital(who)}{host} {what}{_after(first)}",
         " ".join([fact, *_others(run, dead), *memory.facts]),
         memory.advice if memory.spent or first.status == "killed" else _SILENT_ADVICE,
         serious=True,
@@ -89,25 +101,52 @@ def find(run: Run) -> Iterator[Finding]:
     )
 
 
-def _raised(run: Run) -> Iterator[Finding]:
+def _came_first(failure: tuple[int, str], dead: WorkerState | None) -> bool:
+    """A launcher kills the ranks that are stuck once one has failed."""
+    time, text = failure
+    # A death falls within a heartbeat of the last one, and torch's own errors may follow from it.
+    margin = 0 if re.match(r"RuntimeError|Dist\w+Error", text) else BEAT_SECONDS * 1.2e6
+    return not _AFTERMATH.search(text) and (dead is None or time <= dead.updated + margin)
+
+
+def _raised(run: Run, dead: WorkerState | None) -> Finding | None:
     ranks = run.roster.ranks
     failures = {rank: run.roster.member(state).failure for rank, state in ranks.items()}
-    causes = {r: one for r, one in failures.items() if one and not _AFTERMATH.search(one[1])}
+    causes = {r: one for r, one in failures.items() if one and _came_first(one, dead)}
     # An error in every rank is the program's, and the session's own status shows it.
     if not causes or len(causes) == len(ranks):
-        return
+        return None
     rank = min(causes, key=causes.__getitem__)
     state, text = ranks[rank], causes[rank][1]
-    at = "" if state.step is None else f" after step {state.step:,}"
-    yield Finding(
+    return Finding(
         RULE,
         state.step,
         f"rank {rank}",
-        f"Rank {rank}{on_host(run, [state])} raised `{text.partition(':')[0]}`{at}",
+        f"Rank {rank}{on_host(run, [state])} raised `{text.partition(':')[0]}`{_after(state)}",
         " ".join(
             [f"It was the first to fail, with `{text[:_MAX_QUOTE]}`.", *_others(run, [state])]
         ),
         "Read that rank's traceback in the job's log. The others' errors only follow from it.",
         serious=True,
         _link=Link(worker=state.worker_id),
+    )
+
+
+def _left_early(run: Run) -> Finding | None:
+    ranks = run.roster.ranks
+    failures = filter(None, (run.roster.member(state).failure for state in ranks.values()))
+    gone = [rank for rank, state in ranks.items() if state.status == "finished"]
+    if not gone or not any(_AFTERMATH.search(text) for _, text in failures):
+        return None
+    states = [ranks[rank] for rank in gone]
+    return Finding(
+        RULE,
+        states[0].step,
+        named(gone),
+        f"{capital(named(gone))}{on_host(run, states)} finished{_after(states[0])}, while "
+        "others still needed it",
+        " ".join(["Another rank then lost its connection.", *_others(run, states)]),
+        "Give every rank as many batches, as `DistributedSampler` does, or use DDP's `join()`.",
+        serious=True,
+        _link=Link(worker=states[0].worker_id),
     )

@@ -45,15 +45,18 @@ def find(run: Run) -> Iterator[Finding]:
     state, stall, who = ranks[culprits[0]], stalls[culprits[0]], named(culprits)
     place = f" It is at `{stall['at']}`." if stall.get("at") else ""
     at = "" if state.step is None else f" after step {state.step:,}"
+    # It is plainly at work, and may be meant to be.
+    moving = bool(stall.get("moving"))
+    what = "is busy without taking steps" if moving else "stalled"
     yield Finding(
         RULE,
         state.step,
         who,
-        f"{capital(who)}{on_host(run, [ranks[rank] for rank in culprits])} stalled{at}",
+        f"{capital(who)}{on_host(run, [ranks[rank] for rank in culprits])} {what}{at}",
         f"Rank {culprits[0]} has recorded nothing for at least "
         f"{format_duration(stall['seconds'])}, though its process lives.{place} {others}",
         "Unless it is saving or evaluating by itself, look there for a blocked read, a lock, or a "
         "collective call that only some ranks make. `py-spy dump` shows its whole stack.",
-        serious=True,
+        serious=not moving,
         _link=Link(worker=state.worker_id),
     )
