@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from dash_ext import frameworks
 from dash_ext.capture import lineage, placement, routing, settings
@@ -135,6 +135,12 @@ class Session:
         traceback: TracebackType | None,
     ) -> None:
         self._end(error)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Session belongs to its process, and cannot be pickled or copied. In another "
+            "process, call dash_ext.log and the like."
+        )
 
     def __repr__(self) -> str:
         state = "closed" if self._recorder.closed else "recording"

@@ -17,8 +17,8 @@ OWN_NAMES = {
 _ORDER = (
     OWN_NAMES[LOSS],
     re.compile(f"{LOSS}(/.*)?"),
-    re.compile(f"(?!{PREFIX}).*loss.*", re.I),
-    re.compile(f"(?!{PREFIX}).*", re.S),
+    re.compile(f"(?!{PREFIX}|summary/).*loss.*", re.I),
+    re.compile(f"(?!{PREFIX}|summary/).*", re.S),
     re.compile(f"{RATE}(/.*)?"),
     re.compile(f"{GRADIENT_NORM}(/.*)?"),
     re.compile(STEP_TIME),

@@ -107,7 +107,8 @@ class Notices:
 
     @property
     def exception(self) -> str | None:
-        return next(filter(None, self._exceptions.values()), None)
+        worker, text = next(((w, t) for w, t in self._exceptions.items() if t), (None, None))
+        return f"Worker {worker}: {text}" if text and len(self._exceptions) > 1 else text
 
     def faults(self) -> list[str]:
         return list(self._faults.values())

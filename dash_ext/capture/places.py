@@ -6,6 +6,7 @@ from dash_ext.capture import placement
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.placement import Place, Request
 from dash_ext.capture.recorder import Recorder
+from dash_ext.probes.launch import in_ray_worker
 
 
 class Places:
@@ -31,6 +32,12 @@ class Places:
             return placement.join(request, launch, origin, faults)
         if request.resume is not None:
             return placement.resume(request.resume, request.step)
+        if request.implicit and in_ray_worker():
+            faults.add(
+                "finding the driver",
+                "this Ray worker records a session of its own, on its own node. To have it join "
+                "the driver's, see collect and record in dash_ext.integrations.ray.",
+            )
         return placement.begin(request, origin, faults)
 
 

@@ -85,6 +85,13 @@ def leads_a_group() -> bool:
     return group is not None and group.get_world_size() > 1 and group.get_rank() == 0
 
 
+def in_ray_worker() -> bool:
+    ray = sys.modules.get("ray")
+    if ray is None or not (hasattr(ray, "get_runtime_context") and ray.is_initialized()):
+        return False
+    return bool(ray.get_runtime_context().worker.mode == ray.WORKER_MODE)
+
+
 def torch_spawn_frame() -> FrameType | None:
     """In the parent while it starts them, and in each child for as long as that runs."""
     frame: FrameType | None = sys._getframe()

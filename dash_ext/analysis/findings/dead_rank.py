@@ -81,7 +81,7 @@ def _died(
     one = f"Rank {numbers[first.worker_id]}" if first.worker_id in numbers else "It"
     memory = killed.memory_at_the_end(run, first.worker_id, first.attempt, first.updated)
     if first.status == "killed":
-        what, fact = "died", f"{one} ended without closing its session, and was not told to."
+        what, fact = "died", f"{one} ended without closing its session."
     else:
         gap = format_duration(max(0, (run.info.updated or 0) - first.updated) / 1e6)
         what, fact = "went silent", f"{one} sent its last heartbeat {gap} before the job's last."

@@ -9,6 +9,7 @@ from typing import Any
 import ray
 
 from dash_ext.integrations._ray.messages import Claim, Kind
+from dash_ext.probes.launch import in_ray_worker
 from dash_ext.store.layout import FORK_PREFIX, RANK_PREFIX
 
 _TRAIN = "ray.train.v2._internal.execution.context"
@@ -17,12 +18,8 @@ _ID_DIGITS = 10
 _MAX_NAME = 40
 
 
-def in_worker() -> bool:
-    return bool(ray.is_initialized() and ray.get_runtime_context().worker.mode == ray.WORKER_MODE)
-
-
 def in_actor() -> bool:
-    return in_worker() and ray.get_runtime_context().get_actor_id() is not None
+    return in_ray_worker() and ray.get_runtime_context().get_actor_id() is not None
 
 
 def train_context() -> Any:

@@ -21,6 +21,7 @@ from dash_ext.integrations._ray import ledger
 from dash_ext.integrations._ray.collector import Collector, actor_name
 from dash_ext.integrations._ray.line import PATIENCE_SECONDS
 from dash_ext.integrations._ray.received import ReceivedFiles, is_open
+from dash_ext.probes.launch import in_ray_worker
 from dash_ext.store import layout
 from dash_ext.store.liveness import BEAT_SECONDS
 
@@ -120,7 +121,7 @@ def _check_driver() -> None:
             "collect() needs a driver on one of the cluster's nodes, and Ray Client (ray://) is "
             "outside them. Submit the script as a Ray job, or run the notebook on a node."
         )
-    if ray.get_runtime_context().worker.mode == ray.WORKER_MODE:
+    if in_ray_worker():
         raise RuntimeError("collect() is for the driver; in a worker, @record is all it takes")
 
 

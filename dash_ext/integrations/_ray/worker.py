@@ -22,6 +22,7 @@ from dash_ext.integrations._ray import claims
 from dash_ext.integrations._ray.line import PATIENCE_SECONDS, Line
 from dash_ext.integrations._ray.messages import Claim
 from dash_ext.integrations._ray.sending import SentFiles
+from dash_ext.probes.launch import in_ray_worker
 
 # Reports and readings are most of what a short task costs. So once a process has run this many
 # tasks for a session, those that end within this time go without.
@@ -144,7 +145,7 @@ def enter(identify: Callable[[], Claim]) -> None:
     with _lock:
         _users += 1
         with _faults.guard("recording a Ray worker"):
-            if _users == 1 and claims.in_worker():
+            if _users == 1 and in_ray_worker():
                 _worker = _Worker(identify())
                 _worker.begin()
 
