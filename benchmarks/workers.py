@@ -53,7 +53,7 @@ def painted(lab, job, path=None):
 def opening(lab, other):
     """A running job, whose files the server has never read."""
     job = Job(lab.folder / "dash_sessions", WORLD)
-    # In writes of ten steps, since each write is a block to check.
+    # A write a second, as such a rank makes, at ten steps a second.
     for _ in range(STEPS // 10):
         job.train(10, slow={77: 0.04}, beat=False)
     job.train(1, slow={77: 0.04})

@@ -188,6 +188,8 @@ class Board:
         if self._crowd.is_detailed(batch["worker_id"][0].as_py()) or not is_routine(batch):
             for reader in self._event_readers:
                 reader(batch)
+        else:
+            self._run.add_events(batch)
 
     def _add_reports(self, batch: pa.RecordBatch) -> None:
         if self._crowd.is_detailed(batch["worker_id"][0].as_py()):

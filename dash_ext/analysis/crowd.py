@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from dash_ext.records.memory import GROWTH
 from dash_ext.store.archive import View
 from dash_ext.store.layout import rank_of
 from dash_ext.store.workers import WorkerState
@@ -16,9 +17,9 @@ _ALWAYS_READ = 16
 
 
 def is_routine(events: pa.RecordBatch) -> bool:
-    """A first attempt's beginning and good end, which its heartbeat tells too."""
-    kinds, names = (set(events[column].to_pylist()) for column in ("kind", "name"))
-    return kinds == {"status"} and "failed" not in names and not events["attempt"][0].as_py()
+    """Those that every rank of a healthy first attempt has. Only findings need them."""
+    names = set(events["name"].to_pylist())
+    return names <= {"running", "finished", GROWTH} and not events["attempt"][0].as_py()
 
 
 class Crowd:

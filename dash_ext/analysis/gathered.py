@@ -10,6 +10,11 @@ from dash_ext.records.columns import Array
 class Gathered:
     def __init__(self, workers: list[str], batches: list[pa.RecordBatch]) -> None:
         self.workers, self.batches = workers, batches
+        try:
+            self._tables = [pa.Table.from_batches(batches)]
+        except pa.ArrowInvalid:
+            # Compacted segments hold their names in a dictionary, and live ones do not.
+            self._tables = [pa.Table.from_batches([batch]) for batch in batches]
         # The rows of each batch.
         sizes = np.array([len(batch) for batch in batches])
         self.ends = sizes.cumsum()
@@ -22,11 +27,11 @@ class Gathered:
         self.codes: Array = codes if used.all() else (used.cumsum() - 1)[codes]
 
     def _joined(self, name: str) -> pa.Array:
-        arrays = [batch.column(name) for batch in self.batches]
+        arrays = [table[name] for table in self._tables]
         if len({array.type for array in arrays}) > 1:
-            # Compacted segments hold their names in a dictionary, and live ones do not.
             arrays = [array.cast(pa.string()) for array in arrays]
-        return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+        joined = [array.combine_chunks() for array in arrays]
+        return joined[0] if len(joined) == 1 else pa.concat_arrays(joined)
 
     def column(self, name: str) -> Array:
         return columns.to_numpy(self._joined(name), null=np.nan if name == "value" else 0)

@@ -11,7 +11,7 @@ from dash_ext.records.config import config_lines
 
 Facts = dict[str, str]
 
-_VERSIONS = ("python_version", "cuda_version", "cudnn_version", "driver_version", "git_commit")
+VERSIONS = ("python_version", "cuda_version", "cudnn_version", "driver_version", "git_commit")
 # Launchers and programs give each rank its own of these.
 _OWN = re.compile(
     r"(^|[^a-z])(rank|procid|seed|devices?|gpus?|index|host(name)?|node|port|pid|dir|path"
@@ -38,7 +38,7 @@ def software_facts(software: Mapping[str, Any]) -> dict[str, Facts]:
         own = {"default_dtype": one["default_dtype"], **dict(one["settings"] or ())}
         settings |= {f"{one['name']}.{name}": value for name, value in own.items()}
     return {
-        "version": _shared({name: software.get(name) for name in _VERSIONS}),
+        "version": _shared({name: software.get(name) for name in VERSIONS}),
         "setting": _shared(settings),
         "variable": _shared(dict(software.get("environment") or ())),
     }

@@ -8,11 +8,21 @@ from typing import Any
 import pyarrow as pa
 
 from dash_ext.analysis.frames import Part
-from dash_ext.analysis.rank_facts import Facts, config_facts, hardware_facts, software_facts
+from dash_ext.analysis.rank_facts import (
+    VERSIONS,
+    Difference,
+    Facts,
+    config_facts,
+    differences,
+    hardware_facts,
+    software_facts,
+)
 from dash_ext.records import columns
 from dash_ext.records.ranks import STALLED
 from dash_ext.store import layout
 from dash_ext.store.workers import WorkerState
+
+_READ = frozenset({"hostname", "pid", "frameworks", "environment", *VERSIONS})
 
 
 @dataclass
@@ -40,6 +50,8 @@ class Roster:
         self.ranks: dict[int, WorkerState] = {}
         # Ranks have the same few hundred packages, which are read and kept once.
         self._packages: list[tuple[pa.Array, dict[str, str]]] = []
+        # With the ranks and attempts that they are of.
+        self._differences: tuple[object, list[Difference]] | None = None
         self._raised: dict[str, int] = {}
 
     def member(self, state: WorkerState) -> Member:
@@ -54,12 +66,11 @@ class Roster:
         return found if found.attempt == attempt else Member(attempt)
 
     def add_reports(self, batch: pa.RecordBatch) -> None:
-        member = self._writer_of(batch)
+        member, self._differences = self._writer_of(batch), None
         software, hardware, model = (batch[name] for name in ("software", "hardware", "model"))
         if (row := _latest(software)) is not None:
             report = software[row]
-            wanted = (name for name in report if name != "packages")
-            fields = {name: report[name].as_py() for name in wanted}
+            fields = {name: report[name].as_py() for name in report if name in _READ}
             member.host, member.pid = fields.get("hostname"), fields.get("pid")
             member.facts |= software_facts(fields)
             member.facts["package"] = self._packages_of(report["packages"].values)
@@ -110,6 +121,13 @@ class Roster:
         }
         is_job = set(found) - {0} or any(one.world for one in found.values())
         return dict(sorted(found.items())) if is_job else {}
+
+    def differences(self) -> list[Difference]:
+        key = [(rank, state.attempt) for rank, state in self.ranks.items()]
+        if self._differences is None or self._differences[0] != key:
+            facts = {rank: self.member(state).facts for rank, state in self.ranks.items()}
+            self._differences = key, differences(facts)
+        return self._differences[1]
 
     def part(self) -> Part:
         numbers = {state.worker_id: rank for rank, state in self.ranks.items()}

@@ -27,9 +27,9 @@ from dash_ext.store.worker_files import Files
 # From the start of one pass to the next. A crash loses this and the pass's own time, which
 # beside a busy interpreter is 5 ms for each time that it lets go of the GIL.
 WRITE_SECONDS = 0.16
-# A larger job's ranks share a file server, so each makes a pass, with its heartbeat, only every so
-# many seconds.
-_RANKS_A_SECOND, _LONGEST_SPACING = 256, 4.0
+# A larger job's ranks share a file server, and readers pay for each write. So they make a pass only
+# with each heartbeat, and in the largest jobs space those out too.
+_FEW_RANKS, _RANKS_A_SECOND, _LONGEST_SPACING = 16, 256, 4.0
 # A pass that takes longer than this is waiting for a disk that hangs: `log` stops waiting for it.
 _STALL_SECONDS = 0.5
 # `flush` and `close` are more patient, since a slow disk may need a while for a large snapshot.
@@ -47,9 +47,8 @@ def _size(rows: Row | pa.RecordBatch) -> int:
 class Writer:
     def __init__(self, files: Files, metrics: MetricQueue, faults: Faults, world: int = 1) -> None:
         self.files = files
-        self._spacing = (
-            min(world / _RANKS_A_SECOND, _LONGEST_SPACING) if world > _RANKS_A_SECOND else 0
-        )
+        spacing = min(max(world / _RANKS_A_SECOND, liveness.BEAT_SECONDS), _LONGEST_SPACING)
+        self._spacing = spacing if world > _FEW_RANKS else 0.0
         # Gives what the heartbeat says about memory; the sampler sets it.
         self.memory: Callable[[], list[dict[str, object]]] = list
         self.on_beat: Callable[[], None] = lambda: None
@@ -177,7 +176,8 @@ class Writer:
             requests = [self._requests.popleft() for _ in range(len(self._requests))]
             self._last_pass = self._pass_began = time.monotonic()
             self._write()
-            if requests or self._pass_began - self._last_beat >= liveness.BEAT_SECONDS:
+            is_due = self._pass_began - self._last_beat >= liveness.BEAT_SECONDS
+            if requests or is_due or self._spacing:
                 self._beat(liveness.RUNNING)
                 with self._faults.guard("looking for a stall"):
                     self.on_beat()

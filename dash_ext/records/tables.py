@@ -80,14 +80,17 @@ def complete(batch: pa.RecordBatch, table: str, constants: dict[str, str]) -> pa
 
     Strings may still be dictionary-encoded, which is what exports and charts want.
     """
-    if "kind" in (names := batch.schema.names):
+    schema = batch.schema
+    if "kind" in (names := schema.names):
         batch = columns.keep(batch, "kind", KINDS[table])
     elif constants.get("kind") not in KINDS[table]:
         batch = batch.slice(0, 0)
+    # Comparing whole schemas is quicker than comparing their columns one by one.
+    is_usual = schema.equals(STORED[table])
     stored, arrays = dict(zip(names, batch.columns, strict=True)), []
     for name, kind in _COLUMNS[table].items():
         if (array := stored.get(name)) is not None:
-            if array.type != kind and not pa.types.is_dictionary(array.type):
+            if not is_usual and array.type != kind and not pa.types.is_dictionary(array.type):
                 array = array.cast(kind)
         elif name not in _HEADER_NAMES or name not in constants:
             array = pa.nulls(len(batch), kind)

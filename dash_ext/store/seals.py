@@ -27,6 +27,7 @@ _HEXADECIMAL = (16,) * 5
 _NO_CHECKSUM = b"0" * 8
 # Bytes searched at a time: many small live blocks per read, and a bound on memory.
 _WINDOW = 1 << 20
+_READING = pa.ipc.IpcReadOptions(use_threads=False)
 _BUFFER_BYTES = 1 << 16
 
 
@@ -141,7 +142,16 @@ def _checksum(data: bytes, at: int) -> int:
     )
 
 
-def decode(opening: Block, blocks: list[Block]) -> pa.Table:
-    stream = b"".join([opening.data.removeprefix(FILE_MAGIC), *(block.data for block in blocks)])
-    options = pa.ipc.IpcReadOptions(use_threads=False)
-    return pa.ipc.open_stream(stream, options=options).read_all()
+def preamble(opening: Block) -> bytes:
+    """What has to come before a file's other blocks: the first, without its batch of no rows."""
+    data = opening.data.removeprefix(FILE_MAGIC)
+    source, ends = pa.BufferReader(data), [0]
+    while ends[-1] < len(data):
+        pa.ipc.read_message(source)
+        ends.append(source.tell())
+    return data[: ends[-2]]
+
+
+def decode(preamble: bytes, blocks: list[Block]) -> pa.Table:
+    stream = b"".join([preamble, *(block.data for block in blocks)])
+    return pa.ipc.open_stream(stream, options=_READING).read_all()

@@ -86,8 +86,8 @@ class _FolderCursor:
             state = view.states.get(worker.worker_id) if view else None
             if worker not in self._streams:
                 self._streams[worker] = _Stream(worker, self._table, state)
-            if state is None or self._streams[worker].has_news(state):
-                yield from self._streams[worker].read()
+            stream = self._streams[worker]
+            yield from stream.read() if state is None else stream.read_news(state)
 
     def is_outdated(self) -> bool:
         return any(stream.is_outdated() for stream in self._streams.values())
@@ -121,16 +121,24 @@ class _Stream:
         beat = known or read_heartbeat(worker.folder)
         self._expected = beat.rows.get(table, 0) if beat and beat.status != RUNNING else 0
         self._rows = 0
-        # The worker's attempt and status at the last call of `has_news`.
+        # The worker's attempt and status at the last call of `read_news`.
         self._seen: tuple[int, str] | None = None
         # The segments that were left behind unfinished, and the sizes of their files then.
         self._skipped: dict[int, list[int | None]] = {}
 
-    def has_news(self, state: WorkerState) -> bool:
-        """A worker that dies leaves rows that no heartbeat tells of."""
+    def read_news(self, state: WorkerState) -> Iterator[pa.RecordBatch]:
+        """Only as far as it takes to have the rows that the worker's heartbeat counts."""
         seen, self._seen = self._seen, (state.attempt, state.status)
-        is_latest = state.attempt == self._worker.attempt
-        return seen != self._seen or (is_latest and self._rows < state.rows.get(self._table, 0))
+        told = state.rows.get(self._table, 0) if state.attempt == self._worker.attempt else 0
+        # A worker that dies leaves rows that no heartbeat tells of.
+        has_changed = seen != self._seen
+        if not has_changed and self._rows < told and self._path and self._tail:
+            # Most often they are at the end of the file that we have been reading.
+            with contextlib.suppress(FileNotFoundError):
+                if not self._cut_short and is_plain_file(self._path):
+                    yield from self._read_file(self._tail, self._path.open("rb"))
+        if has_changed or self._rows < told:
+            yield from self.read()
 
     def is_outdated(self) -> bool:
         return any(self._sizes(number) != sizes for number, sizes in self._skipped.copy().items())
@@ -202,12 +210,15 @@ class _Stream:
         if path != self._path or self._tail is None:
             seen = self._tail.rows if self._tail else 0
             self._path, self._tail = path, Tail(self._name(path), self._table, skip_rows=seen)
-        with file:
-            for batch in self._tail.read(file):
-                self._rows += len(batch)
-                yield tables.complete(batch, self._table, self._tail.labels)
+        yield from self._read_file(self._tail, file)
         if path.suffix == COMPACTED:
             self._note_unclosed()
+
+    def _read_file(self, tail: Tail, file: BinaryIO) -> Iterator[pa.RecordBatch]:
+        with file:
+            for batch in tail.read(file):
+                self._rows += len(batch)
+                yield tables.complete(batch, self._table, tail.labels)
 
     def _note_unclosed(self) -> None:
         if self._tail and not self._tail.closed:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from dash_ext.store import annotations, catalog, digest
+from dash_ext.store import annotations, catalog, digest, layout
 from dash_ext.store.archive import SessionInfo
 from dash_ext.store.digest import Digest, Digester, Sources
 from dash_ext.store.liveness import RUNNING
@@ -15,6 +15,9 @@ from dash_ext.store.session_folder import SessionFolder
 
 # Sessions without a digest are read for this long, and the rest for the next list.
 _READING_SECONDS = 0.3
+# A job of so many workers that has ended has all its files looked at only this often, or when one
+# of its folders changes.
+_JOB_WORKERS, _JOB_SECONDS = 16, 30.0
 
 
 class Entry(NamedTuple):
@@ -29,6 +32,7 @@ class SessionIndex:
         self._lock = threading.Lock()
         self._known: dict[Path, tuple[Sources, Digest, object]] = {}
         self._running: dict[Path, Digester] = {}
+        self._jobs: dict[Path, tuple[object, float, Entry]] = {}
         self._seconds_left = 0.0
 
     def entries(self, roots: Iterable[Path], *, digests: bool) -> list[Entry]:
@@ -38,14 +42,30 @@ class SessionIndex:
             paths = (path for root in roots for path in catalog.folders_in(root))
             found = list(filter(None, (self._entry(path, digests) for path in paths)))
             self._known = {e.path: self._known[e.path] for e in found if e.path in self._known}
+            self._jobs = {e.path: self._jobs[e.path] for e in found if e.path in self._jobs}
             live = {entry.path for entry in found if entry.info.status == RUNNING}
             self._running = {path: one for path, one in self._running.items() if path in live}
         return sorted(found, key=lambda entry: entry.info.created or 0, reverse=True)
 
     def _entry(self, path: Path, make: bool) -> Entry | None:
-        current, known = digest.sources(path), self._known.get(path)
+        if (kept := self._jobs.get(path)) is not None:
+            stamp, until, entry = kept
+            if stamp == _stamp(path) and time.monotonic() < until and (entry.digest or not make):
+                return entry
+        found = self._look_at(path, make)
+        if found and found.info.status != RUNNING and _is_large(path):
+            self._jobs[path] = _stamp(path), time.monotonic() + _JOB_SECONDS, found
+        else:
+            self._jobs.pop(path, None)
+        return found
+
+    def _look_at(self, path: Path, make: bool) -> Entry | None:
         # An import may replace the files by others of the same sizes.
-        signature = digest.written(path)
+        signature, known = digest.written(path), self._known.get(path)
+        if not make and signature is None and known is None:
+            info = catalog.session_info(path)
+            return None if info is None else Entry(path, info, None)
+        current = digest.sources(path)
         same = known and known[0] == current and known[2] == signature
         found = known[1] if known and same else digest.load(path, current)
         info = found.info if found else None
@@ -78,6 +98,19 @@ class SessionIndex:
             return Digest()
         self._running[path] = reader
         return made
+
+
+def _is_large(session: Path) -> bool:
+    return len(layout.entries(session / layout.WORKERS)) > _JOB_WORKERS
+
+
+def _stamp(session: Path) -> object:
+    """An annotation changes the first, a new attempt the second, and a fresh copy the third."""
+    folders = (session, session / layout.WORKERS, *(w.folder for w in layout.workers(session)[:1]))
+    try:
+        return [folder.stat().st_mtime_ns for folder in folders]
+    except OSError:
+        return None
 
 
 def _segments(sources: Sources) -> set[str]:

@@ -30,6 +30,7 @@ class Tail:
         self._skip_rows = skip_rows
         self._offset = 0
         self._opening: seals.Block | None = None
+        self._preamble = b""
 
     def open(self, opening: seals.Block) -> dict[str, str]:
         """Take in the file's first block, and return its labels."""
@@ -42,7 +43,7 @@ class Tail:
         run: list[seals.Block] = []
         for block in seals.scan(file, self._offset):
             if block.label == seals.OPEN:
-                self._opening = block
+                self._opening, self._preamble = block, b""
             elif self._opening is None:
                 self._lose(f"{self.name} is damaged where its schema is: all its rows are lost")
                 return
@@ -78,17 +79,18 @@ class Tail:
         assert self._opening is not None
         table = self._decode(self._opening, run)
         self.labels = self.labels or metadata.read_labels(table.schema, self.name)
-        batches = table.to_batches()
-        # The first is the opening's, which has no rows.
-        batch = batches[1] if len(batches) == 2 else pa.concat_batches(batches[1:] or batches)
-        return batch.slice(max(0, self._skip_rows - run[0].first_row))
+        batches = (table.combine_chunks() if len(run) > 1 else table).to_batches()
+        batch = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+        skipped = self._skip_rows - run[0].first_row
+        return batch.slice(skipped) if skipped > 0 else batch
 
     def _decode(self, opening: seals.Block, run: list[seals.Block]) -> pa.Table:
         try:
-            table = seals.decode(opening, run)
+            self._preamble = self._preamble or seals.preamble(opening)
+            table = seals.decode(self._preamble, run)
             # A checksum rules out accidents, not a file that was made to mislead.
             table.validate(full=True)
-        except (OSError, pa.ArrowException) as error:
+        except (OSError, EOFError, pa.ArrowException) as error:
             raise FormatError(f"{self.name} holds malformed Arrow data: {error}") from None
         return table
 

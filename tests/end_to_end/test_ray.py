@@ -460,6 +460,26 @@ def test_ray_train_ranks_are_captured_and_resume_from_their_checkpoint(cluster, 
     assert models == {(rank, 5) for rank in ranks}
 
 
+def test_a_task_that_was_not_decorated_warns_and_a_session_says_why_it_cannot_travel(cluster):
+    caught, refusal = cluster.run("""
+        @ray.remote(max_calls=1)
+        def forgotten():
+            os.environ["DASH_EXT_DIR"] = os.path.join(os.environ["TMPDIR"], "forgotten")
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                dash_ext.log({"n": 1})
+            return [str(one.message) for one in caught]
+
+        import pickle
+        try:
+            pickle.dumps(dash_ext.start())
+        except TypeError as error:
+            result = ray.get(forgotten.remote()), str(error)
+    """)
+    assert sum("records a session of its own" in message for message in caught) == 1
+    assert "call dash_ext.log" in refusal
+
+
 def test_no_worker_has_written_where_the_sessions_are(cluster, session):
     """The second write shows that one of ours would have been seen."""
     before, after = cluster.run("""
@@ -501,22 +521,3 @@ def test_importing_without_ray_says_how_to_get_it():
     code = "import sys; sys.modules['ray'] = None; import dash_ext.integrations.ray"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "needs Ray, which is not installed. Run `pip install ray`" in result.stderr
-
-
-def test_a_task_that_was_not_decorated_warns_and_a_session_says_why_it_cannot_travel(cluster):
-    caught, refusal = cluster.run("""
-        @ray.remote(max_calls=1)
-        def forgotten():
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                dash_ext.log({"n": 1})
-            return [str(one.message) for one in caught]
-
-        import pickle
-        try:
-            pickle.dumps(dash_ext.start())
-        except TypeError as error:
-            result = ray.get(forgotten.remote()), str(error)
-    """)
-    assert sum("records a session of its own" in message for message in caught) == 1
-    assert "call dash_ext.log" in refusal

@@ -1,5 +1,6 @@
 """Reading sessions of many workers."""
 
+import os
 import shutil
 
 import numpy as np
@@ -12,9 +13,10 @@ from dash_ext.analysis import still
 from dash_ext.analysis.board import Board
 from dash_ext.analysis.findings.rank_words import named
 from dash_ext.analysis.worker_curves import Grid
-from dash_ext.store import segments
+from dash_ext.store import annotations, segments
 from dash_ext.store.catalog import open_archive
 from dash_ext.store.notes import read_note, write_note
+from dash_ext.store.session_index import SessionIndex
 from tests.support.jobs import verdicts
 from tests.support.synthetic import Synthetic
 from tests.support.synthetic_job import PACKAGES, Job
@@ -243,6 +245,25 @@ def test_a_still_picture_has_each_metric_once_and_the_workers_in_trouble(make_jo
     assert lines[census + 1] == "rank 17 on node2: failed, step 29, gpu1 41.0 GiB"
     # The loss, the learning rate, the step's time and the own time.
     assert html.count("<img") == 4
+
+
+def test_the_list_follows_a_large_job_through_a_rename_and_a_new_attempt(make_job):
+    job, index = make_job(20), SessionIndex()
+    job.train(3)
+    job.close()
+
+    def listed(**options):
+        (entry,) = index.entries([job.path.parent], **({"digests": False} | options))
+        return entry.info.name, entry.info.status, entry.digest is not None
+
+    assert listed() == listed() == ("job", "finished", False)
+    assert listed(digests=True) == ("job", "finished", True)
+    os.utime(job.path, (0, 0))
+    listed()
+    annotations.change(job.path, {"name": "renamed"})
+    assert listed()[0] == "renamed"
+    with dash_ext.start(resume=job.path):
+        assert listed()[1] == "running"
 
 
 def test_long_lists_of_ranks_are_cut():

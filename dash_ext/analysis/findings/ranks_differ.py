@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dash_ext.analysis.findings.finding import Finding, Link
 from dash_ext.analysis.findings.rank_words import capital, named
 from dash_ext.analysis.findings.run import Run
-from dash_ext.analysis.rank_facts import Difference, differences
+from dash_ext.analysis.rank_facts import Difference
 
 _MOST_LISTED, _MOST_VALUES, _LONGEST_VALUE = 8, 3, 80
 
@@ -22,7 +22,7 @@ def _sentence(difference: Difference) -> str:
 
 def find(run: Run) -> Iterator[Finding]:
     ranks = run.roster.ranks
-    found = differences({rank: run.roster.member(state).facts for rank, state in ranks.items()})
+    found = run.roster.differences()
     if not found:
         return
     odd = sorted({rank for one in found for _, ranks in one.values[1:] for rank in ranks})
