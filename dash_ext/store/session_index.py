@@ -15,9 +15,8 @@ from dash_ext.store.session_folder import SessionFolder
 
 # Sessions without a digest are read for this long, and the rest for the next list.
 _READING_SECONDS = 0.3
-# A job of so many workers that has ended has all its files looked at only this often, or when one
-# of its folders changes.
-_JOB_WORKERS, _JOB_SECONDS = 16, 30.0
+# A job of so many workers has all its files looked at only this often, or when a folder changes.
+_JOB_WORKERS, _RUNNING_SECONDS, _ENDED_SECONDS = 16, 5.0, 30.0
 
 
 class Entry(NamedTuple):
@@ -50,11 +49,13 @@ class SessionIndex:
     def _entry(self, path: Path, make: bool) -> Entry | None:
         if (kept := self._jobs.get(path)) is not None:
             stamp, until, entry = kept
-            if stamp == _stamp(path) and time.monotonic() < until and (entry.digest or not make):
+            same = stamp == _stamp(path, entry)
+            if same and time.monotonic() < until and (entry.digest or not make):
                 return entry
         found = self._look_at(path, make)
-        if found and found.info.status != RUNNING and _is_large(path):
-            self._jobs[path] = _stamp(path), time.monotonic() + _JOB_SECONDS, found
+        if found and _is_large(path):
+            seconds = _RUNNING_SECONDS if found.info.status == RUNNING else _ENDED_SECONDS
+            self._jobs[path] = _stamp(path, found), time.monotonic() + seconds, found
         else:
             self._jobs.pop(path, None)
         return found
@@ -104,9 +105,11 @@ def _is_large(session: Path) -> bool:
     return len(layout.entries(session / layout.WORKERS)) > _JOB_WORKERS
 
 
-def _stamp(session: Path) -> object:
+def _stamp(session: Path, entry: Entry) -> object:
     """An annotation changes the first, a new attempt the second, and a fresh copy the third."""
-    folders = (session, session / layout.WORKERS, *(w.folder for w in layout.workers(session)[:1]))
+    folders = [session, session / layout.WORKERS]
+    if entry.info.status != RUNNING:
+        folders += [worker.folder for worker in layout.workers(session)[:1]]
     try:
         return [folder.stat().st_mtime_ns for folder in folders]
     except OSError:
