@@ -12,7 +12,7 @@ from types import TracebackType
 from typing import Any, NoReturn, TypeVar
 
 from dash_ext import frameworks
-from dash_ext.capture import lineage, placement, routing, settings
+from dash_ext.capture import joining, lineage, placement, routing, settings
 from dash_ext.capture.arguments import check_name, check_step
 from dash_ext.capture.automatic import Automatic
 from dash_ext.capture.faults import Faults
@@ -188,7 +188,7 @@ def _regroup() -> None:
         session, before = _latest, open_recorder()
         if session is None or before is None or not before.may_move or _beginning:
             return
-        if placement.has_moved_on(before.place, forked=before.in_child):
+        if joining.has_moved_on(before.place, forked=before.in_child):
             request = Request(root=before.path.parent) if before.in_child else before.request
             _begin(request, moving=session)._recorder.follows = before.follows
             if not before.in_child:

@@ -59,7 +59,6 @@ class Board:
 
     def __init__(self, archive: Archive, *, every_curve: bool = False) -> None:
         self._crowd = Crowd(every_curve=every_curve)
-        self._beats = 0
         self.archive = archive
         self._signature = signature(archive.path)
         self._lock = threading.Lock()
@@ -126,18 +125,25 @@ class Board:
         with self._lock:
             self._catch_up(names)
             for name in names:
-                revision = f"{self._id}-{sum(self._rows[table] for table in PARTS[name])}"
-                if name == "summary":
-                    revision += f"-{self._info.status}-{self._info.updated}-{len(self.losses())}"
-                    revision += f"-{hash((self._info.name, self._info.note, *self._info.tags))}"
-                    revision += f"-{len(self._run.roster.states)}"
-                elif name in ("metrics", "across"):
-                    revision += f"-{self._split_by}-{self._metrics.compares}"
-                elif name in ("findings", "workers"):
-                    revision += f"-{self._info.status}-{self._beats}"
+                revision = self._revision(name)
                 if have.get(name) != revision:
                     changed[name] = self._makers[name]() | {"revision": revision}
         return changed
+
+    def _revision(self, name: str) -> str:
+        info, states = self._info, self._run.roster.states
+        # What a part depends on besides its rows.
+        state: tuple[object, ...] = ()
+        if name == "summary":
+            state = (info.status, info.updated, len(self.losses()), len(states))
+            state += (info.name, info.note, *info.tags)
+        elif name in ("metrics", "across"):
+            state = (self._split_by, self._metrics.compares)
+        elif name in ("findings", "workers") and len(states) > 1:
+            state = tuple((one.status, one.updated) for one in states)
+        elif name in ("findings", "workers"):
+            state = (info.status,)
+        return f"{self._id}-{sum(self._rows[table] for table in PARTS[name])}-{hash(state):x}"
 
     def continuations(self, have: Mapping[str, str]) -> dict[str, Part]:
         """`changes`, without the beginnings of arrays that the revisions in `have` hold."""
@@ -159,8 +165,6 @@ class Board:
         self._info = self.archive.info(states)
         self._crowd.heed(states)
         self._run.roster.heed(states)
-        # With one worker, the status says all that a heartbeat could change.
-        self._beats = len(states) > 1 and hash(tuple((one.status, one.updated) for one in states))
         tables = dict.fromkeys(table for name in names for table in PARTS[name])
         if "metrics" in tables:
             self._read("events")

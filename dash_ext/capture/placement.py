@@ -1,20 +1,14 @@
-"""Giving a recorder its folder: in a new session, in its job's, or as an old one's next attempt."""
+"""Giving a recorder its folder: a new session's, or the next attempt's in an old one."""
 
-import os
 import shutil
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from dash_ext.capture import lineage, settings
 from dash_ext.capture.faults import Faults
-from dash_ext.capture.lineage import Parent
-from dash_ext.probes.launch import Launch, find_launch
-from dash_ext.probes.software import process_id
-from dash_ext.store import launched, layout, meetings, workers
-from dash_ext.store.layout import RANK_PREFIX, Identity
+from dash_ext.store import layout
+from dash_ext.store.layout import Identity
 from dash_ext.store.liveness import RUNNING
-from dash_ext.store.meetings import Agreement
 from dash_ext.store.session_folder import SessionFolder, is_session
 from dash_ext.store.worker_files import Files, WorkerFiles
 
@@ -42,19 +36,8 @@ class Place:
     remote: bool = False
     # A worker that ends within this time goes without readings and reports of its machine.
     brief_seconds: float = 0.0
-    # It is a new session of this process alone, which may yet turn out to be a rank.
+    # The process may yet turn out to be a rank of some other session.
     may_move: bool = False
-
-
-def own_launch() -> Launch | None:
-    """A rank's own children, such as data loader workers, are no ranks, whatever they inherit."""
-    if not settings.current().join_ranks:
-        return None
-    if lineage.forked_in_a_group():
-        return None
-    parent = lineage.parent()
-    inherited = parent is not None and parent.is_rank and parent.rank == os.environ.get("RANK")
-    return find_launch(inherited=inherited)
 
 
 def begin(request: Request, origin: str | None, faults: Faults) -> Place:
@@ -77,14 +60,7 @@ def _create(root: Path, identity: Identity) -> WorkerFiles:
     return WorkerFiles(identity, layout.claim_worker(folder, layout.FIRST_WORKER))
 
 
-def has_moved_on(place: Place, *, forked: bool) -> bool:
-    """Whether this process now belongs in a job's session, and nobody has joined its own."""
-    if (launch := own_launch()) is None:
-        return False
-    return launch.is_certain if place.rank is not None else forked or _is_alone(place)
-
-
-def _is_alone(place: Place) -> bool:
+def is_alone(place: Place) -> bool:
     """Another worker's folder means that a child has recorded something."""
     return len(layout.workers(place.files.worker.session)) <= 1
 
@@ -94,7 +70,7 @@ def vacate(place: Place) -> None:
     if place.rank is not None:
         # Its peers may be on their way in.
         shutil.rmtree(place.files.worker.folder, ignore_errors=True)
-    elif _is_alone(place):
+    elif is_alone(place):
         shutil.rmtree(place.files.worker.session, ignore_errors=True)
 
 
@@ -106,115 +82,22 @@ def check_resumable(folder: Path, name: str | None) -> None:
         raise ValueError(f"cannot resume {own!r} as {name!r}: a resumed session keeps its name")
 
 
-def _check_ended(folder: Path) -> None:
+def check_ended(folder: Path) -> None:
     if (info := SessionFolder(folder).info()).status == RUNNING:
         raise ValueError(f"cannot resume {info.name}: it is still running")
 
 
-def _identity(folder: Path) -> Identity:
+def identity_of(folder: Path) -> Identity:
     info = SessionFolder(folder).recorded_identity()
     return Identity(info.session_id, info.name, info.created or 0, info.origin)
 
 
-def _after(highest: int | None, step: int | None) -> int:
+def step_after(highest: int | None, step: int | None) -> int:
     return step if step is not None else 0 if highest is None else highest + 1
 
 
 def resume(folder: Path, step: int | None) -> Place:
-    _check_ended(folder)
+    check_ended(folder)
     highest = SessionFolder(folder).info().step
-    files = WorkerFiles(_identity(folder), layout.claim_worker(folder, layout.FIRST_WORKER))
-    return Place(files, _after(highest, step))
-
-
-def job_root(root: Path | None) -> Path:
-    """By default a job's session lies beside that of the process that launched it."""
-    parent = lineage.parent()
-    if root is None and parent is not None and not os.environ.get(layout.ROOT_VARIABLE):
-        return parent.session.parent
-    return layout.resolve_root(root)
-
-
-def join(request: Request, launch: Launch, origin: str | None, faults: Faults) -> Place:
-    """A place in the session that all of the launch's ranks have next."""
-    try:
-        return _join(request, launch, origin)
-    except OSError as error:
-        faults.add(
-            "joining the job",
-            f"rank {launch.rank} cannot reach its job's session in {job_root(request.root)} "
-            f"({error.strerror or error}), so it records one of its own.",
-        )
-        return replace(begin(request, origin, faults), may_move=False)
-
-
-def _join(request: Request, launch: Launch, origin: str | None) -> Place:
-    parent, resumed = lineage.parent(), request.resume
-    root = job_root(request.root) if resumed is None else resumed.parent
-    new = layout.new_identity(request.name, origin)
-    # Until they have formed a group, processes that ask for different sessions get them.
-    as_parent = parent is not None and request.name is not None and _is_named(parent, request.name)
-    asked = None if launch.is_certain or as_parent else request.name or request.config
-    which = (resumed and resumed.name, asked)
-    life = launch.life or process_id(os.getpid())
-    number = meetings.next_turn(root, launch.key, (life, launch.rank, *which))
-
-    def propose() -> Agreement:
-        if resumed is not None:
-            _check_ended(resumed)
-            hosted = any(w.worker_id.startswith(RANK_PREFIX) for w in layout.workers(resumed))
-            return Agreement(resumed, RANK_PREFIX * hosted)
-        if parent is not None and not (number or asked) and _hosts(parent, request, launch, root):
-            return Agreement(parent.session, "" if launch.under_rank_zero else RANK_PREFIX)
-        return Agreement(root / new.session_id)
-
-    key, owner = (*launch.key, number, *which), (launch.owner, number, *which)
-    agreed = meetings.meet(root, key, launch.rank, owner, propose, unique=launch.unique)
-    folder = agreed.session
-    layout.create_session(folder, _identity_in(folder, new), keep=True)
-    worker = layout.claim_worker(folder, f"{agreed.prefix}{launch.rank}")
-    files = WorkerFiles(_identity(folder), worker, launch.world)
-    if not (agreed.prefix or worker.attempt):
-        _name(files, request.name, launch.rank)
-    if parent is not None and folder != parent.session and not launch.rank:
-        launched.note_launch(parent.session, folder)
-    # Every rank asks rank 0's files, so that all of them go on from the same step.
-    highest = workers.step_before(worker, f"{agreed.prefix}0", resumed=resumed is not None)
-    first_step = _after(highest, request.step)
-    return Place(files, first_step, launch.rank, launch.world, may_move=bool(asked))
-
-
-def _identity_in(folder: Path, new: Identity) -> Identity:
-    name = new.name.replace(new.session_id[-6:], folder.name[-6:])
-    return replace(new, session_id=folder.name, name=name)
-
-
-def _hosts(parent: Parent, request: Request, launch: Launch, root: Path) -> bool:
-    """A session that the user started takes in the ranks that are launched from it."""
-    if parent.is_rank or parent.session.parent != root or not is_session(parent.session):
-        return False
-    running = {one.worker_id for one in workers.survey(parent.session) if one.status == RUNNING}
-    if launch.under_rank_zero:
-        return layout.FIRST_WORKER in running
-    free = layout.FIRST_WORKER in running and not any(w.startswith(RANK_PREFIX) for w in running)
-    return free and not parent.implicit and _is_named(parent, request.name)
-
-
-def _is_named(parent: Parent, name: str | None) -> bool:
-    return name is None or (is_session(parent.session) and _identity(parent.session).name == name)
-
-
-def _name(files: Files, name: str | None, rank: int | None) -> None:
-    """Rank 0 has the last word on a job's name."""
-    if rank == 0 and name not in (None, files.identity.name):
-        assert name is not None
-        files.rename(name)
-
-
-def stay(place: Place, request: Request) -> Place:
-    """A rank that had recorded nothing starts a session of its own. It is its job's all the same,
-    since its peers may make no such call.
-    """
-    if not place.files.worker.worker_id.startswith(RANK_PREFIX):
-        _name(place.files, request.name, place.rank)
-    return place if request.step is None else replace(place, first_step=request.step)
+    files = WorkerFiles(identity_of(folder), layout.claim_worker(folder, layout.FIRST_WORKER))
+    return Place(files, step_after(highest, step))

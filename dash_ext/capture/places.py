@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from dash_ext.capture import placement
+from dash_ext.capture import joining, placement
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.placement import Place, Request
 from dash_ext.capture.recorder import Recorder
@@ -25,11 +25,11 @@ class Places:
         stays = request.resume is None and before is not None and _is_idle_rank(before)
         if before is not None and stays and request.root in (None, before.path.parent):
             self._close()
-            return placement.stay(before.place, request)
+            return joining.stay(before.place, request)
         if before is not None and before.path == request.resume:
             self._close()
-        if (launch := placement.own_launch()) is not None:
-            return placement.join(request, launch, origin, faults)
+        if (launch := joining.own_launch()) is not None:
+            return joining.join(request, launch, origin, faults)
         if request.resume is not None:
             return placement.resume(request.resume, request.step)
         if request.implicit and in_ray_worker():

@@ -1,0 +1,179 @@
+"""Following one worker's files."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from dash_ext.records import tables
+from dash_ext.store.layout import COMPACTED, LIVE, Worker
+from dash_ext.store.liveness import RUNNING, read_heartbeat
+from dash_ext.store.notes import is_plain_file
+from dash_ext.store.prefetch import Prefetch
+from dash_ext.store.tail import Tail
+from dash_ext.store.workers import WorkerState
+
+
+@dataclasses.dataclass(frozen=True)
+class _Whole:
+    """A segment that has been read to its end, and how many rows it stores."""
+
+    tail: Tail
+    batches: list[pa.RecordBatch]
+    rows: int
+
+
+class Stream:
+    """One worker's segments of one table, in order, while they grow and are compacted."""
+
+    def __init__(self, worker: Worker, table: str, state: WorkerState | None) -> None:
+        self._worker = worker
+        self._table = table
+        self._number = 0
+        self._path: Path | None = None
+        self._tail: Tail | None = None
+        self._past_losses: list[str] = []
+        self._cut_short = False
+        # A file that is cut between two blocks, or is missing, shows no damage of its own.
+        known = state if state and state.attempt == worker.attempt else None
+        beat = known or read_heartbeat(worker.folder)
+        self._expected = beat.rows.get(table, 0) if beat and beat.status != RUNNING else 0
+        self._rows = 0
+        # The worker's attempt and status at the last call of `read_news`.
+        self._seen: tuple[int, str] | None = None
+        # The segments that were left behind unfinished, and the sizes of their files then.
+        self._skipped: dict[int, list[int | None]] = {}
+
+    def read_news(self, state: WorkerState) -> Iterator[pa.RecordBatch]:
+        """Only as far as it takes to have the rows that the worker's heartbeat counts."""
+        seen, self._seen = self._seen, (state.attempt, state.status)
+        told = state.rows.get(self._table, 0) if state.attempt == self._worker.attempt else 0
+        # A worker that dies leaves rows that no heartbeat tells of.
+        has_changed = seen != self._seen
+        if not has_changed and self._rows < told and self._path and self._tail:
+            # Most often they are at the end of the file that we have been reading.
+            with contextlib.suppress(FileNotFoundError):
+                if not self._cut_short and is_plain_file(self._path):
+                    yield from self._read_file(self._tail, self._path.open("rb"))
+        if has_changed or self._rows < told:
+            yield from self.read()
+
+    def is_outdated(self) -> bool:
+        return any(self._sizes(number) != sizes for number, sizes in self._skipped.copy().items())
+
+    def _sizes(self, number: int) -> list[int | None]:
+        sizes: list[int | None] = [None, None]
+        for position, suffix in enumerate((COMPACTED, LIVE)):
+            with contextlib.suppress(OSError):
+                sizes[position] = self._worker.segment(self._table, number, suffix).lstat().st_size
+        return sizes
+
+    def read(self) -> Iterator[pa.RecordBatch]:
+        # Listed before reading: a segment with a successor then is certain to be complete.
+        last = max(self._worker.segments(self._table), default=-1)
+        # A segment of another table may hold tensors, and be too large to read ahead.
+        many = self._table == "metrics" and last - self._number > 1
+        if not many:
+            yield from self._read_to(last, None)
+            return
+        with contextlib.closing(Prefetch(self._read_whole, last)) as ahead:
+            yield from self._read_to(last, ahead)
+
+    def _read_to(
+        self, last: int, ahead: Prefetch[_Whole | None] | None
+    ) -> Iterator[pa.RecordBatch]:
+        while self._number <= last:
+            if self._tail is None and ahead and (whole := ahead.take(self._number)):
+                self._path, self._tail = self._segment(COMPACTED), whole.tail
+                self._rows += whole.rows
+                yield from whole.batches
+                self._note_unclosed()
+            else:
+                yield from self._read_segment()
+            if self._tail is None:
+                self._past_losses.append(f"{self._name(self._segment(COMPACTED))} is missing")
+            elif self._number == last and not self._tail.closed:
+                ended = bool(self._tail.loose_bytes) and self._has_ended()
+                if ended:
+                    # The worker may have finished the block just before it ended.
+                    yield from self._read_segment()
+                self._cut_short = ended and self._tail.loose_bytes > 0
+                return
+            else:
+                self._cut_short = self._tail.loose_bytes > 0
+            if self._tail is None or not self._tail.closed:
+                self._skipped[self._number] = self._sizes(self._number)
+            self._past_losses = self._damage()
+            self._number += 1
+            self._path, self._tail, self._cut_short = None, None, False
+
+    def losses(self) -> list[str]:
+        if (damage := self._damage()) or (unread := self._expected - self._rows) <= 0:
+            return damage
+        folder = self._name(self._worker.folder)
+        return [f"the last {unread:,} rows of {self._table} in {folder} are missing"]
+
+    def _damage(self) -> list[str]:
+        if self._tail is None:
+            return list(self._past_losses)
+        ending = f"{self._tail.name} is cut short or damaged: its rows after the first "
+        cut = [f"{ending}{self._tail.rows:,} are lost"] if self._cut_short else []
+        return [*self._past_losses, *self._tail.losses, *cut]
+
+    def _read_segment(self) -> Iterator[pa.RecordBatch]:
+        opened = self._open()
+        if opened is None:
+            return
+        path, file = opened
+        if path != self._path or self._tail is None:
+            seen = self._tail.rows if self._tail else 0
+            self._path, self._tail = path, Tail(self._name(path), self._table, skip_rows=seen)
+        yield from self._read_file(self._tail, file)
+        if path.suffix == COMPACTED:
+            self._note_unclosed()
+
+    def _read_file(self, tail: Tail, file: BinaryIO) -> Iterator[pa.RecordBatch]:
+        with file:
+            for batch in tail.read(file):
+                self._rows += len(batch)
+                yield tables.complete(batch, self._table, tail.labels)
+
+    def _note_unclosed(self) -> None:
+        if self._tail and not self._tail.closed:
+            self._tail.loose_bytes = max(1, self._tail.loose_bytes)
+
+    def _read_whole(self, number: int) -> _Whole | None:
+        """A compacted segment. It changes nothing here, so any thread may call it."""
+        path = self._worker.segment(self._table, number, COMPACTED)
+        with contextlib.suppress(FileNotFoundError):
+            if is_plain_file(path):
+                tail = Tail(self._name(path), self._table)
+                with path.open("rb") as file:
+                    stored = list(tail.read(file))
+                batches = [tables.complete(batch, self._table, tail.labels) for batch in stored]
+                return _Whole(tail, batches, sum(map(len, stored)))
+        return None
+
+    def _open(self) -> tuple[Path, BinaryIO] | None:
+        # The compacted file may replace the live one between the first two tries.
+        for suffix in (COMPACTED, LIVE, COMPACTED):
+            path = self._segment(suffix)
+            try:
+                if is_plain_file(path):
+                    return path, path.open("rb")
+            except FileNotFoundError:
+                continue
+        return None
+
+    def _has_ended(self) -> bool:
+        heartbeat = read_heartbeat(self._worker.folder)
+        return heartbeat is None or heartbeat.status != RUNNING
+
+    def _segment(self, suffix: str) -> Path:
+        return self._worker.segment(self._table, self._number, suffix)
+
+    def _name(self, path: Path) -> str:
+        return "/".join(path.parts[len(self._worker.session.parts) :])
