@@ -25,7 +25,7 @@ _MAX_REPORTED = 64
 _UNREPORTED = "others"
 _IDLE_STEPS, _MOST_NAMED = 10, 20
 # Seconds for which a lane stays open. A step off it costs several times as much.
-_LEAST_LANE, _LONGEST_LANE = 0.4, 1.0
+_LEAST_LANE, _LONGEST_LANE = 0.8, 1.0
 # A rank's own time is known only off the lane. So many steps stay off it, to judge a short job by.
 _TIMED_STEPS = 32
 

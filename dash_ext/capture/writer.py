@@ -26,7 +26,7 @@ from dash_ext.store.worker_files import Files
 
 # From the start of one pass to the next. A crash loses this and the pass's own time, which
 # beside a busy interpreter is 5 ms for each time that it lets go of the GIL.
-WRITE_SECONDS = 0.16
+WRITE_SECONDS = 0.12
 # A larger job's ranks share a file server, and readers pay for each write. So they make a pass only
 # with each heartbeat, and in the largest jobs space those out too.
 _FEW_RANKS, _RANKS_A_SECOND, _LONGEST_SPACING = 16, 256, 4.0
