@@ -378,9 +378,11 @@ def export(path: StrPath, *, format: str | None = None, overwrite: bool = False)
     """`Session.export` on the current session or, once that is closed, on the last one."""
     from dash_ext.analysis.recording import open_recording
 
-    _check_local(shown()._recorder)
-    shown().flush()
-    return open_recording(shown_path()).export(path, format=format, overwrite=overwrite)
+    session = shown()
+    _check_local(session._recorder)
+    session.flush()
+    recording = open_recording(launched.shown(session.path))
+    return recording.export(path, format=format, overwrite=overwrite)
 
 
 def shown() -> Session:

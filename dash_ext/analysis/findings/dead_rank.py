@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dash_ext.analysis.findings import killed
 from dash_ext.analysis.findings.finding import Finding, Link
-from dash_ext.analysis.findings.rank_words import capital, named, on_host
+from dash_ext.analysis.findings.rank_words import after_step, capital, named, on_host
 from dash_ext.analysis.findings.run import Run
 from dash_ext.records.units import format_duration
 from dash_ext.store.layout import FIRST_WORKER
@@ -42,10 +42,6 @@ def _has_gone_silent(run: Run, state: WorkerState, has_broken_up: bool) -> bool:
     if (run.info.updated or 0) - state.updated >= STALE_SECONDS * 1e6:
         return True
     return state.status == "unknown" and has_broken_up
-
-
-def _after(state: WorkerState) -> str:
-    return "" if state.step is None else f" after step {state.step:,}"
 
 
 def _others(run: Run, dead: list[WorkerState]) -> list[str]:
@@ -93,7 +89,7 @@ def _died(
         RULE,
         first.step,
         who,
-        f"{capital(who)}{host} {what}{_after(first)}",
+        f"{capital(who)}{host} {what}{after_step(first)}",
         " ".join([fact, *_others(run, dead), *memory.facts]),
         memory.advice if memory.spent or first.status == "killed" else _SILENT_ADVICE,
         serious=True,
@@ -122,7 +118,7 @@ def _raised(run: Run, dead: WorkerState | None) -> Finding | None:
         RULE,
         state.step,
         f"rank {rank}",
-        f"Rank {rank}{on_host(run, [state])} raised `{text.partition(':')[0]}`{_after(state)}",
+        f"Rank {rank}{on_host(run, [state])} raised `{text.partition(':')[0]}`{after_step(state)}",
         " ".join(
             [f"It was the first to fail, with `{text[:_MAX_QUOTE]}`.", *_others(run, [state])]
         ),
@@ -143,7 +139,7 @@ def _left_early(run: Run) -> Finding | None:
         RULE,
         states[0].step,
         named(gone),
-        f"{capital(named(gone))}{on_host(run, states)} finished{_after(states[0])}, while "
+        f"{capital(named(gone))}{on_host(run, states)} finished{after_step(states[0])}, while "
         "others still needed it",
         " ".join(["Another rank then lost its connection.", *_others(run, states)]),
         "Give every rank as many batches, as `DistributedSampler` does, or use DDP's `join()`.",

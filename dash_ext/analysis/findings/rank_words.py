@@ -31,6 +31,10 @@ def on_host(run: Run, states: Sequence[WorkerState]) -> str:
     return f" on `{min(map(str, hosts))}`" if len(hosts) == 1 and None not in hosts else ""
 
 
+def after_step(state: WorkerState) -> str:
+    return "" if state.step is None else f" after step {state.step:,}"
+
+
 def located(run: Run, worker: str, finding: Finding) -> Finding:
     """Of several workers, it says which one it is about."""
     if len(run.roster.states) < 2:

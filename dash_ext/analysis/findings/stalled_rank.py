@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dash_ext.analysis.findings.finding import Finding, Link
-from dash_ext.analysis.findings.rank_words import capital, named, on_host
+from dash_ext.analysis.findings.rank_words import after_step, capital, named, on_host
 from dash_ext.analysis.findings.run import Run
 from dash_ext.records.ranks import STALLED
 from dash_ext.records.units import format_duration
@@ -33,9 +33,7 @@ def _culprits(run: Run, stalls: dict[int, dict[str, Any]]) -> tuple[list[int], s
 def find(run: Run) -> Iterator[Finding]:
     ranks = run.roster.ranks
     stalls = {
-        rank: stall
-        for rank, state in ranks.items()
-        if state.status != "finished" and (stall := run.roster.member(state).stall)
+        rank: stall for rank, state in ranks.items() if (stall := run.roster.member(state).stall)
     }
     if not stalls or any(state.status == "finished" for state in ranks.values()):
         return
@@ -44,7 +42,7 @@ def find(run: Run) -> Iterator[Finding]:
         return
     state, stall, who = ranks[culprits[0]], stalls[culprits[0]], named(culprits)
     place = f" It is at `{stall['at']}`." if stall.get("at") else ""
-    at = "" if state.step is None else f" after step {state.step:,}"
+    at = after_step(state)
     # It is plainly at work, and may be meant to be.
     moving = bool(stall.get("moving"))
     what = "is busy without taking steps" if moving else "stalled"

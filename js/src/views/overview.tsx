@@ -9,7 +9,7 @@ import { MetricChart } from './metric-chart';
 import { NoMetrics } from './metrics';
 import { Bytes, Count, Loading, Tile } from './pieces';
 import { MemoryChart } from './resource-chart';
-import { byDevice, byChart, last, stepRate, workerName } from './series';
+import { byDevice, byChart, fullest, last, stepRate, workerName } from './series';
 import { StepTime } from './step-time';
 import { useParts } from './use-parts';
 
@@ -38,11 +38,7 @@ function MetricTile({ label, metric }: { label: string; metric?: Metric }): JSX.
 }
 
 function MemoryTile({ memory }: Pick<Summary, 'memory'>): JSX.Element {
-  // An accelerator runs out before the host does, and the fullest one first.
-  const known = memory.filter((one) => one.used !== null);
-  const fullness = ({ device, used, limit }: Summary['memory'][0]) =>
-    device === 'cpu' ? -1 : (used ?? 0) / (limit ?? Infinity);
-  const shown = known.sort((a, b) => fullness(b) - fullness(a)).at(0);
+  const shown = fullest(memory);
   return (
     <Tile
       label={`${shown?.device ?? 'Device'} memory`}

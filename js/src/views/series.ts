@@ -1,7 +1,7 @@
 /** What the views work out from curves. */
 
 import { PALETTE } from '../charts/colours';
-import type { Hardware, Metric, ResourceSeries, Series } from '../sources/parts';
+import type { Hardware, Metric, ResourceSeries, Series, SessionInfo } from '../sources/parts';
 
 export const last = (values: Float64Array): number => values[values.length - 1];
 
@@ -112,4 +112,14 @@ export function byDevice(
 export function latest(readings: Readings, name: string): number | null {
   const series = readings.get(name);
   return series && !Number.isNaN(last(series.value)) ? last(series.value) : null;
+}
+
+type Held = SessionInfo['memory'][0];
+
+/** An accelerator runs out before the host does, and the fullest one first. */
+export function fullest(memory: Held[]): Held | undefined {
+  const fullness = ({ device, used, limit }: Held) =>
+    device === 'cpu' ? -1 : (used ?? 0) / (limit ?? Infinity);
+  const known = memory.filter(({ used }) => used !== null);
+  return known.sort((a, b) => fullness(b) - fullness(a)).at(0);
 }

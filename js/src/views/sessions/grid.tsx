@@ -1,9 +1,9 @@
 import type { ComponentChildren, JSX } from 'preact';
-import { useLayoutEffect, useRef } from 'preact/hooks';
 
 import { sessionColour } from '../../charts/colours';
 import { formatDate, formatDuration, formatInteger, formatNumber } from '../../format';
 import { Status } from '../pieces';
+import { useKeptFocus } from '../use-kept-focus';
 import { BUILT_IN, columnLabel, type Row, type Sort, splitColumn } from './rows';
 import { Tags } from './tags';
 
@@ -60,14 +60,7 @@ function Cell({ column, text }: { column: string; text?: string | null }): JSX.E
 export function Grid(props: Props): JSX.Element {
   const { rows, columns, sort, selected, covered, onSort, onSelect, onOpen, onEdit } = props;
   const all = [...BUILT_IN.keys(), ...columns];
-  const table = useRef<HTMLTableElement>(null);
-  // A row that an update moves is taken out of the page for a moment, which ends its focus.
-  const focused = document.activeElement as HTMLElement | null;
-  useLayoutEffect(() => {
-    if (document.activeElement === document.body && table.current?.contains(focused)) {
-      focused?.focus({ preventScroll: true });
-    }
-  });
+  const table = useKeptFocus();
   const direction = sort.descending ? 'descending' : 'ascending';
   return (
     <table class="dx-table dx-session-grid" aria-label="Sessions" ref={table}>

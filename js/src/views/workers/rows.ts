@@ -2,6 +2,7 @@
 
 import type { Line } from '../../charts/lines';
 import type { Worker, WorkerCurves, WorkerMetric } from '../../sources/worker-parts';
+import { fullest } from '../series';
 
 export interface Row extends Worker {
   label: string;
@@ -25,14 +26,11 @@ export function rowsOf(workers: Worker[], curves?: WorkerCurves, metric?: Worker
   return workers.map((worker) => {
     const { worker_id, rank, memory } = worker;
     const place = places.get(worker_id);
-    const fullness = ({ device, used, limit }: Worker['memory'][0]) =>
-      device === 'cpu' ? -1 : (used ?? 0) / (limit ?? Infinity);
-    const known = memory.filter(({ used }) => used !== null);
     const first = isJob ? 'launcher' : 'main';
     return {
       ...worker,
       label: rank !== null ? `rank ${rank}` : worker_id === '0' ? first : worker_id,
-      held: known.sort((a, b) => fullness(b) - fullness(a)).at(0),
+      held: fullest(memory),
       place,
       value: place === undefined ? undefined : metric?.latest[place],
     };

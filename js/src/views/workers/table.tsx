@@ -1,8 +1,9 @@
 import type { JSX } from 'preact';
-import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useState } from 'preact/hooks';
 
 import { formatBytes, formatDuration, formatInteger, formatNumber, plural } from '../../format';
 import { Count, Status } from '../pieces';
+import { useKeptFocus } from '../use-kept-focus';
 import { type Column, type Row, type Sort, sorted } from './rows';
 
 // An update draws every row again, so the rest wait for a click, or for a sort to bring them up.
@@ -78,14 +79,7 @@ export function WorkerTable(props: Props): JSX.Element {
   const { rows, metric, updated, colours, wanted, onToggle } = props;
   const [sort, setSort] = useState<Sort>();
   const [limit, setLimit] = useState(PAGE);
-  const table = useRef<HTMLTableElement>(null);
-  // A row that an update moves is taken out of the page for a moment, which ends its focus.
-  const focused = document.activeElement as HTMLElement | null;
-  useLayoutEffect(() => {
-    if (document.activeElement === document.body && table.current?.contains(focused)) {
-      focused?.focus({ preventScroll: true });
-    }
-  });
+  const table = useKeptFocus();
   const many = rows.length > PAGE;
   const order = sort ?? { column: many ? 'status' : 'label', descending: false };
   const all = sorted(rows, order);
