@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from dash_ext.analysis.board_metrics import BoardMetrics
-from dash_ext.analysis.crowd import Crowd, is_routine
+from dash_ext.analysis.crowd import Crowd
 from dash_ext.analysis.curves import Curves
 from dash_ext.analysis.findings import find
 from dash_ext.analysis.findings.finding import Finding, finding_part
@@ -76,10 +76,10 @@ class Board:
         memory = MemoryUse()
 
         self._run = run = Run(self._reports, resources)
-        self._event_readers = [self._notices.add, run.add_events, memory.add, self._resumes.add]
+        self._event_readers = [self._notices.add, memory.add, self._resumes.add]
         self._event_readers += [timeline.add, run.roster.add_events]
         self._readers: dict[str, list[Callable[[pa.RecordBatch], None]]] = {
-            "events": [self._add_events],
+            "events": [run.add_events, self._add_events],
             "reports": [self._add_reports, run.roster.add_reports],
             "parameters": [self._reports.add_parameters],
             "metrics": [lambda batch: self._metrics.add(batch)],
@@ -189,15 +189,13 @@ class Board:
         self._split_by = len(starts)
 
     def _add_events(self, batch: pa.RecordBatch) -> None:
-        if self._crowd.is_detailed(batch["worker_id"][0].as_py()) or not is_routine(batch):
+        for own in self._crowd.notable(batch):
             for reader in self._event_readers:
-                reader(batch)
-        else:
-            self._run.add_events(batch)
+                reader(own)
 
     def _add_reports(self, batch: pa.RecordBatch) -> None:
-        if self._crowd.is_detailed(batch["worker_id"][0].as_py()):
-            self._reports.add(batch)
+        for own in self._crowd.detailed(batch):
+            self._reports.add(own)
 
     def losses(self) -> list[str]:
         return list(dict.fromkeys(loss for c in self._cursors.values() for loss in c.losses()))

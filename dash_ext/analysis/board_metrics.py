@@ -11,8 +11,9 @@ from dash_ext.analysis.resumes import MetricCurves, split
 from dash_ext.analysis.worker_curves import WorkerCurves
 from dash_ext.records import columns
 from dash_ext.store.resumes import Resumes
+from dash_ext.store.shares import shares
 
-_WAITING_ROWS = 1 << 18
+_WAITING_ROWS = 1 << 16
 
 
 class BoardMetrics:
@@ -25,25 +26,32 @@ class BoardMetrics:
         self.highest = -math.inf
         self._resumes = resumes
         self._crowd = crowd
-        self._workers: list[str] = []
         self._waiting: list[pa.RecordBatch] = []
         self._waiting_rows = 0
 
     def add(self, batch: pa.RecordBatch) -> None:
-        worker = batch["worker_id"][0].as_py()
+        if self.compares and not self._resumes.steps:
+            self._hold(batch)
+        else:
+            for share in shares(batch):
+                self._add_own(share.worker, share.of(batch))
+        if self._waiting_rows >= _WAITING_ROWS:
+            self.settle()
+
+    def _add_own(self, worker: str, batch: pa.RecordBatch) -> None:
         for tail, rows in split(self._resumes, batch):
             if tail is None and self.compares:
-                self._workers.append(worker)
-                self._waiting.append(rows)
-                self._waiting_rows += len(rows)
+                self._hold(rows)
                 continue
             self.highest = max(self.highest, int(columns.to_numpy(rows["step"]).max()))
             if tail is None:
                 self._follow(rows)
             elif self._crowd.is_detailed(worker):
                 self.curves.add(tail, rows)
-        if self._waiting_rows >= _WAITING_ROWS:
-            self.settle()
+
+    def _hold(self, rows: pa.RecordBatch) -> None:
+        self._waiting.append(rows)
+        self._waiting_rows += len(rows)
 
     def _follow(self, rows: pa.RecordBatch) -> None:
         self.curves.add(None, rows)
@@ -52,13 +60,12 @@ class BoardMetrics:
     def settle(self) -> None:
         if not self._waiting:
             return
-        gathered = Gathered(self._workers, self._waiting)
-        self._workers, self._waiting, self._waiting_rows = [], [], 0
-        self.highest = max(self.highest, int(gathered.column("step").max()))
+        gathered = Gathered(self._waiting)
+        self._waiting, self._waiting_rows = [], 0
+        self.highest = max(self.highest, int(gathered.steps.max()))
         self.across.add(gathered)
-        for number, (worker, rows) in enumerate(
-            zip(gathered.workers, gathered.batches, strict=True)
-        ):
-            names = gathered.names_in(number)
-            if kept := self._crowd.with_curves(worker, names):
+        for share in gathered.shares:
+            names = gathered.names_in(share)
+            if kept := self._crowd.with_curves(share.worker, names):
+                rows = gathered.rows_of(share)
                 self._follow(rows if kept == names else columns.keep(rows, "name", kept))

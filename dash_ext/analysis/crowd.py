@@ -8,18 +8,17 @@ import pyarrow as pa
 from dash_ext.records.memory import GROWTH
 from dash_ext.store.archive import View
 from dash_ext.store.layout import rank_of
+from dash_ext.store.shares import shares
 from dash_ext.store.workers import WorkerState
 
 # The charts have a colour for so many lines.
 DETAILED = 6
 # With more workers than this, a worker's files are opened only when its heartbeat tells of rows.
 _ALWAYS_READ = 16
-
-
-def is_routine(events: pa.RecordBatch) -> bool:
-    """Those that every rank of a healthy first attempt has. Only findings need them."""
-    names = set(events["name"].to_pylist())
-    return names <= {"running", "finished", GROWTH} and not events["attempt"][0].as_py()
+# The tables that are read of every worker.
+_OF_ALL = ("metrics", "events", "reports")
+# The events that every rank of a healthy first attempt has. Only findings need them.
+_ROUTINE = frozenset({"running", "finished", GROWTH})
 
 
 class Crowd:
@@ -46,9 +45,24 @@ class Crowd:
             self._others.add(worker)
         return worker in self._others
 
+    def detailed(self, batch: pa.RecordBatch) -> list[pa.RecordBatch]:
+        """The rows of each worker that is followed in detail."""
+        return [share.of(batch) for share in shares(batch) if self.is_detailed(share.worker)]
+
+    def notable(self, events: pa.RecordBatch) -> list[pa.RecordBatch]:
+        """The events of each worker that is followed in detail, or has more than routine ones."""
+        names = events["name"].to_pylist()
+        return [
+            share.of(events)
+            for share in shares(events)
+            if self.is_detailed(share.worker)
+            or share.attempt
+            or not _ROUTINE.issuperset(names[share.start : share.end])
+        ]
+
     def view(self, table: str) -> View:
         def wants(worker: str) -> bool:
-            if table in ("metrics", "events", "reports"):
+            if table in _OF_ALL:
                 return True
             if table == "layers":
                 # The other ranks stop collecting after the early steps.
@@ -56,7 +70,7 @@ class Crowd:
             # A worker's last readings say whether it ran out of memory.
             return self.is_detailed(worker) or (table == "resources" and worker in self._lost)
 
-        return View(wants, self._states)
+        return View(wants, self._states, mixes=table in _OF_ALL)
 
     def with_curves(self, worker: str, names: list[str]) -> list[str]:
         """The first ranks' metrics, and any that few others have."""

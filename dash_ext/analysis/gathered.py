@@ -5,37 +5,40 @@ import pyarrow as pa
 
 from dash_ext.records import columns
 from dash_ext.records.columns import Array
+from dash_ext.store.shares import Share, shares
+
+_USED = ("worker_id", "attempt", "time", "step", "name", "value")
+
+
+def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    if len(batches) == 1:
+        return batches[0]
+    arrays = []
+    for pieces in zip(*(batch.columns for batch in batches), strict=True):
+        if any(piece.type != pieces[0].type for piece in pieces):
+            # Compacted segments hold their names in a dictionary, and live ones do not.
+            arrays.append(pa.concat_arrays([piece.cast(pa.string()) for piece in pieces]))
+        else:
+            arrays.append(pa.concat_arrays(pieces))
+    return pa.RecordBatch.from_arrays(arrays, batches[0].schema.names)
 
 
 class Gathered:
-    def __init__(self, workers: list[str], batches: list[pa.RecordBatch]) -> None:
-        self.workers, self.batches = workers, batches
-        try:
-            self._tables = [pa.Table.from_batches(batches)]
-        except pa.ArrowInvalid:
-            # Compacted segments hold their names in a dictionary, and live ones do not.
-            self._tables = [pa.Table.from_batches([batch]) for batch in batches]
-        # The rows of each batch.
-        sizes = np.array([len(batch) for batch in batches])
-        self.ends = sizes.cumsum()
-        self.starts = self.ends - sizes
-        codes, labels = columns.codes(self._joined("name"))
+    def __init__(self, batches: list[pa.RecordBatch]) -> None:
+        self._batch = batch = _joined([one.select(_USED) for one in batches])
+        self.shares = shares(batch)
+        self.steps, self.times = (columns.to_numpy(batch[name]) for name in ("step", "time"))
+        self.values = columns.to_numpy(batch["value"], null=np.nan)
+        codes, labels = columns.codes(batch["name"])
         # An export's dictionary also has the names of its other tables.
         used = np.bincount(codes) > 0
         self.names: list[str] = [labels[code] or "" for code in used.nonzero()[0].tolist()]
         # Each row's place in `names`.
         self.codes: Array = codes if used.all() else (used.cumsum() - 1)[codes]
 
-    def _joined(self, name: str) -> pa.Array:
-        arrays = [table[name] for table in self._tables]
-        if len({array.type for array in arrays}) > 1:
-            arrays = [array.cast(pa.string()) for array in arrays]
-        joined = [array.combine_chunks() for array in arrays]
-        return joined[0] if len(joined) == 1 else pa.concat_arrays(joined)
+    def rows_of(self, share: Share) -> pa.RecordBatch:
+        return share.of(self._batch)
 
-    def column(self, name: str) -> Array:
-        return columns.to_numpy(self._joined(name), null=np.nan if name == "value" else 0)
-
-    def names_in(self, batch: int) -> list[str]:
-        present = np.bincount(self.codes[self.starts[batch] : self.ends[batch]]).nonzero()[0]
+    def names_in(self, share: Share) -> list[str]:
+        present = np.bincount(self.codes[share.start : share.end]).nonzero()[0]
         return [self.names[code] for code in present.tolist()]

@@ -20,9 +20,10 @@ from dash_ext.analysis.rank_facts import (
 from dash_ext.records import columns
 from dash_ext.records.ranks import STALLED
 from dash_ext.store import layout
+from dash_ext.store.shares import shares
 from dash_ext.store.workers import WorkerState
 
-_READ = frozenset({"hostname", "pid", "frameworks", "environment", *VERSIONS})
+_SOFTWARE = ("hostname", "pid", "frameworks", "environment", *VERSIONS)
 
 
 @dataclass
@@ -58,32 +59,36 @@ class Roster:
         found = self.members.get(state.worker_id)
         return found if found and found.attempt == state.attempt else Member(state.attempt)
 
-    def _writer_of(self, batch: pa.RecordBatch) -> Member:
-        worker, attempt = batch["worker_id"][0].as_py(), batch["attempt"][0].as_py()
+    def _member_at(self, worker: str, attempt: int) -> Member:
         if worker not in self.members or self.members[worker].attempt < attempt:
             self.members[worker] = Member(attempt)
         found = self.members[worker]
         return found if found.attempt == attempt else Member(attempt)
 
     def add_reports(self, batch: pa.RecordBatch) -> None:
-        member, self._differences = self._writer_of(batch), None
-        software, hardware, model = (batch[name] for name in ("software", "hardware", "model"))
-        if (row := _latest(software)) is not None:
-            report = software[row]
-            fields = {name: report[name].as_py() for name in report if name in _READ}
-            member.host, member.pid = fields.get("hostname"), fields.get("pid")
-            member.facts |= software_facts(fields)
-            member.facts["package"] = self._packages_of(report["packages"].values)
-        if (row := _latest(hardware)) is not None:
-            cards = hardware[row]["accelerators"].as_py() or []
-            member.devices = [(card["device"], card["name"]) for card in cards]
-            member.facts |= hardware_facts(member.devices)
-        for row, name in enumerate(batch["model_name"].to_pylist()):
-            if name is not None and model[row].is_valid:
-                counts = model[row]
-                member.models[name] = counts["num_params"].as_py(), counts["num_local"].as_py()
-        if (row := _latest(batch["config"])) is not None:
-            member.facts |= config_facts(batch["config"][row].as_py())
+        """A column at a time, and only the fields that are used: the rest is most of a report."""
+        self._differences = None
+        software = _fields(batch["software"], _SOFTWARE)
+        hardware = _fields(batch["hardware"], ("accelerators",))
+        models = _fields(batch["model"], ("num_params", "num_local"))
+        names, configs = batch["model_name"].to_pylist(), batch["config"].to_pylist()
+        packages = batch["software"].field("packages")
+        for worker, attempt, start, end in shares(batch):
+            member, rows = self._member_at(worker, attempt), range(start, end)
+            if (row := _latest(software, rows)) is not None:
+                fields = software[row]
+                member.host, member.pid = fields.get("hostname"), fields.get("pid")
+                member.facts |= software_facts(fields)
+                member.facts["package"] = self._packages_of(packages[row].values)
+            if (row := _latest(hardware, rows)) is not None:
+                cards = hardware[row]["accelerators"] or []
+                member.devices = [(card["device"], card["name"]) for card in cards]
+                member.facts |= hardware_facts(member.devices)
+            for name, counts in zip(names[start:end], models[start:end], strict=True):
+                if name is not None and counts is not None:
+                    member.models[name] = counts["num_params"], counts["num_local"]
+            if (row := _latest(configs, rows)) is not None:
+                member.facts |= config_facts(configs[row])
 
     def _packages_of(self, pairs: pa.Array | None) -> dict[str, str]:
         if pairs is None:
@@ -92,11 +97,13 @@ class Roster:
             if known.equals(pairs):
                 return packages
         packages = dict(zip(*(pairs.field(n).to_pylist() for n in range(2)), strict=True))
-        self._packages = [(pairs, packages), *self._packages[:7]]
+        # A copy, or it would keep the whole batch in memory.
+        self._packages = [(pa.concat_arrays([pairs]), packages), *self._packages[:7]]
         return packages
 
     def add_events(self, batch: pa.RecordBatch) -> None:
-        member, worker = self._writer_of(batch), batch["worker_id"][0].as_py()
+        worker = batch["worker_id"][0].as_py()
+        member = self._member_at(worker, batch["attempt"][0].as_py())
         kinds, names = batch["kind"].to_pylist(), batch["name"].to_pylist()
         for row, (kind, name) in enumerate(zip(kinds, names, strict=True)):
             if kind == "exception":
@@ -144,5 +151,14 @@ class Roster:
         return {"workers": rows}
 
 
-def _latest(column: pa.Array) -> int | None:
-    return next((row for row in reversed(range(len(column))) if column[row].is_valid), None)
+def _fields(structs: pa.StructArray, wanted: Sequence[str]) -> list[Any]:
+    """For each row a dict of those of the fields that the file has, or None."""
+    names = [one.name for one in structs.type if one.name in wanted]
+    rows = zip(
+        structs.is_valid().to_pylist(), *(structs.field(n).to_pylist() for n in names), strict=True
+    )
+    return [dict(zip(names, values, strict=True)) if valid else None for valid, *values in rows]
+
+
+def _latest(values: list[Any], rows: range) -> int | None:
+    return next((row for row in reversed(rows) if values[row] is not None), None)

@@ -44,16 +44,21 @@ class Grid:
         if (shift, first, shape) != (self.shift, self._first, self._sums.shape):
             self._sums, self.shift, self._first = self._regridded(shift, first, shape), shift, first
             self.latest = np.append(self.latest, np.full(rows - len(self.latest), np.nan))
-        cells = workers * shape[2] + ((steps >> shift) - first)
+        # A call has the rows of a few neighbours among many workers.
+        top = int(workers.min())
+        cells = (workers - top) * shape[2] + ((steps >> shift) - first)
         with np.errstate(over="ignore", invalid="ignore"):
             for sums, weights in zip(self._sums, (None, steps, values), strict=True):
-                sums += np.bincount(cells, weights, sums.size).reshape(sums.shape)
+                added = np.bincount(cells, weights)
+                sums[top:].reshape(-1)[: len(added)] += added
         ends = np.flatnonzero(np.append(workers[1:] != workers[:-1], True))
         self.latest[workers[ends]] = values[ends]
 
     def _regridded(self, shift: int, first: int, shape: tuple[int, int, int]) -> Array:
         sums, (_, rows, held) = np.zeros(shape), self._sums.shape
-        if held:
+        if held and shift == self.shift:
+            sums[:, :rows, self._first - first : self._first - first + held] = self._sums
+        elif held:
             bins = ((self._first + np.arange(held)) >> (shift - self.shift)) - first
             targets, starts = np.unique(bins, return_index=True)
             with np.errstate(over="ignore", invalid="ignore"):
@@ -97,17 +102,17 @@ class WorkerCurves:
         self._names: dict[str, int] = {}
         self._grids: list[Grid] = []
 
-    def add(self, batches: Gathered) -> None:
-        numbers = [self.numbers.setdefault(one, len(self.numbers)) for one in batches.workers]
-        own = [self._names.setdefault(name, len(self._names)) for name in batches.names]
-        steps, times, attempts = map(batches.column, ("step", "time", "attempt"))
-        for worker, start, end in zip(batches.workers, batches.starts, batches.ends, strict=True):
-            first, last = ((int(steps[row]), int(times[row])) for row in (start, end - 1))
-            attempt, span = int(attempts[start]), self.spans.get(worker)
+    def add(self, rows: Gathered) -> None:
+        numbers = [self.numbers.setdefault(one.worker, len(self.numbers)) for one in rows.shares]
+        own = [self._names.setdefault(name, len(self._names)) for name in rows.names]
+        for worker, attempt, start, end in rows.shares:
+            first, last = ((rows.steps.item(at), rows.times.item(at)) for at in (start, end - 1))
+            span = self.spans.get(worker)
             first = span.first if span and span.attempt == attempt else first
             self.spans[worker] = Span(attempt, first, last)
-        names = np.array(own)[batches.codes]
-        rest = np.repeat(numbers, batches.ends - batches.starts), steps, batches.column("value")
+        names = np.array(own)[rows.codes]
+        sizes = [share.end - share.start for share in rows.shares]
+        rest = np.repeat(numbers, sizes), rows.steps, rows.values
         order = np.argsort(np.minimum(names, MAX_NAMES).astype(np.uint16), kind="stable")
         ends = np.bincount(names)[:MAX_NAMES].cumsum().tolist()
         self._grids += [Grid() for _ in range(len(ends) - len(self._grids))]

@@ -45,13 +45,15 @@ class View:
     wants: Callable[[str], bool]
     # The workers whose files are opened only when their state, as given here, tells of new rows.
     states: Mapping[str, WorkerState]
+    # Whether a batch may hold the rows of several workers, which `shares` tells apart.
+    mixes: bool = False
 
 
 class Cursor(Protocol):
     def read(self) -> Iterator[pa.RecordBatch]:
         """The rows that arrived since the last call, as `tables.complete` shapes them.
 
-        Each batch is of one attempt of one worker.
+        Each batch is of one attempt of one worker, unless the view `mixes` them.
         """
 
     def losses(self) -> list[str]:

@@ -1,6 +1,5 @@
 """Reading exports, and saying why another file is not one."""
 
-import itertools
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,11 +7,12 @@ from typing import BinaryIO, NoReturn
 
 import pyarrow as pa
 
-from dash_ext.records import columns, tables
+from dash_ext.records import tables
 from dash_ext.records.errors import FormatError
 from dash_ext.store import flat, metadata, seals
 from dash_ext.store.archive import SessionInfo, View
-from dash_ext.store.tail import Tail
+from dash_ext.store.shares import shares
+from dash_ext.store.tail import Tail, read_heading
 from dash_ext.store.workers import WorkerState
 
 # The `table` label of the one-file export.
@@ -119,10 +119,7 @@ def _by_worker(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     """Small blocks are decoded together, whoever wrote them."""
     if not {"worker_id", "attempt"} <= set(batch.schema.names):
         raise FormatError("an export's rows do not say whose they are")
-    workers, attempts = columns.codes(batch["worker_id"])[0], columns.to_numpy(batch["attempt"])
-    changes = (workers[1:] != workers[:-1]) | (attempts[1:] != attempts[:-1])
-    starts = [0, *(changes.nonzero()[0] + 1).tolist(), len(batch)]
-    return (batch[start:end] for start, end in itertools.pairwise(starts) if start < end)
+    return (share.of(batch) for share in shares(batch))
 
 
 def _inspect(path: Path, salvage: bool) -> dict[str, str]:
@@ -138,7 +135,7 @@ def _inspect(path: Path, salvage: bool) -> dict[str, str]:
         opening = next(seals.scan(file), None) if _mentions_us(file) else None
         if opening is None or opening.label != seals.OPEN:
             _refuse(file, name, whole)
-    labels = Tail(name, WHOLE_SESSION).open(opening)
+    labels = read_heading(opening, name, WHOLE_SESSION).labels
     if "session" not in labels:
         raise FormatError(f"{name} is one segment of a session; open the session's folder")
     if not whole and not salvage:

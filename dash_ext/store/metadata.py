@@ -8,6 +8,7 @@ from dash_ext.records.errors import FormatError
 from dash_ext.records.version import FORMAT, FORMAT_VERSION
 
 _PREFIX = "dash_ext."
+_STORED_PREFIX = _PREFIX.encode()
 
 
 def labelled(schema: pa.Schema, table: str, extra: Mapping[str, str]) -> pa.Schema:
@@ -17,11 +18,11 @@ def labelled(schema: pa.Schema, table: str, extra: Mapping[str, str]) -> pa.Sche
 
 def read_labels(schema: pa.Schema, name: str) -> dict[str, str]:
     """Our metadata without its prefix, after checking the format and version of file `name`."""
-    pairs = {
-        key.decode(errors="replace"): value.decode(errors="replace")
+    labels = {
+        key[len(_PREFIX) :].decode(errors="replace"): value.decode(errors="replace")
         for key, value in (schema.metadata or {}).items()
+        if key.startswith(_STORED_PREFIX)
     }
-    labels = {k.removeprefix(_PREFIX): v for k, v in pairs.items() if k.startswith(_PREFIX)}
     check_format(labels.get("format"), labels.get("version"), name)
     return labels
 

@@ -9,7 +9,7 @@ text, so a reader needs no flatbuffer to find a block, and finds the next one af
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
@@ -17,6 +17,8 @@ import pyarrow as pa
 FILE_MAGIC = b"ARROW1\0\0"
 # The first block holds the schema and the dictionaries; only finished files have the last.
 OPEN, CLOSE = "open", "close"
+# What Arrow raises for bytes that it cannot decode.
+MALFORMED = (OSError, EOFError, pa.ArrowException)
 
 _KEY = "dash_ext.seal"
 _SEAL = re.compile(
@@ -97,8 +99,11 @@ class Block(NamedTuple):
     data: bytes
 
 
-def scan(file: BinaryIO, offset: int = 0) -> Iterator[Block]:
-    """Every intact block from `offset` on. What lies between two of them is damaged."""
+def scan(file: BinaryIO, offset: int = 0, *, joined: bool = False) -> Iterator[Block]:
+    """Every intact block from `offset` on. What lies between two of them is damaged.
+
+    With `joined`, neighbours that have the same label may come as one.
+    """
     size = file.seek(0, io.SEEK_END)
     position = offset
     while position < size:
@@ -109,6 +114,8 @@ def scan(file: BinaryIO, offset: int = 0) -> Iterator[Block]:
         while match := _SEAL.search(window, max(searched, offset - position)):
             searched = match.end()
             if block := _block(file, window, position, match, offset, size):
+                if joined and block.label != OPEN and position <= block.start:
+                    block = _with_followers(block, match[1], window, position)
                 offset = block.end
                 yield block
         if len(window) < _WINDOW:
@@ -135,6 +142,25 @@ def _block(
     return Block(label.decode().rstrip("_"), start, end, first_row, rows, data)
 
 
+def _with_followers(first: Block, label: bytes, window: bytes, position: int) -> Block:
+    """As far as intact blocks follow without a gap. A live file has thousands, each small."""
+    view, end, last = memoryview(window), first.end - position, None
+    while (seal := _SEAL.search(window, end)) and seal[1] == label:
+        at, after = seal.span(6)
+        stop = int(seal[3], 16) - position
+        if int(seal[2], 16) - position != end or not after <= stop <= len(window):
+            break
+        head = zlib.crc32(window[end:at] + _NO_CHECKSUM)
+        if zlib.crc32(view[after:stop], head) != int(seal[6], 16):
+            break
+        end, last = stop, seal
+    if last is None:
+        return first
+    rows = int(last[4], 16) + int(last[5], 16) - first.first_row
+    data = window[first.start - position : end]
+    return Block(first.label, first.start, position + end, first.first_row, rows, data)
+
+
 def _checksum(data: bytes, at: int) -> int:
     view = memoryview(data)
     return zlib.crc32(
@@ -142,16 +168,30 @@ def _checksum(data: bytes, at: int) -> int:
     )
 
 
-def preamble(opening: Block) -> bytes:
+class Preamble(NamedTuple):
     """What has to come before a file's other blocks: the first, without its batch of no rows."""
+
+    schema: bytes
+    dictionaries: bytes
+
+
+def preamble(opening: Block) -> Preamble:
     data = opening.data.removeprefix(FILE_MAGIC)
     source, ends = pa.BufferReader(data), [0]
     while ends[-1] < len(data):
         pa.ipc.read_message(source)
         ends.append(source.tell())
-    return data[: ends[-2]]
+    return Preamble(data[: ends[1]], data[ends[1] : ends[-2]])
 
 
-def decode(preamble: bytes, blocks: list[Block]) -> pa.Table:
-    stream = b"".join([preamble, *(block.data for block in blocks)])
-    return pa.ipc.open_stream(stream, options=_READING).read_all()
+def decode(messages: Iterable[bytes]) -> pa.Table:
+    """Of bytes whose checksums hold."""
+    table = pa.ipc.open_stream(b"".join(messages), options=_READING).read_all()
+    # A checksum rules out accidents, not a file that was made to mislead.
+    table.validate(full=True)
+    return table
+
+
+def as_batch(table: pa.Table) -> pa.RecordBatch:
+    batches = table.combine_chunks().to_batches()
+    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)

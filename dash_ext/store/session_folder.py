@@ -11,6 +11,7 @@ from dash_ext.store.archive import SessionInfo, View
 from dash_ext.store.layout import Worker
 from dash_ext.store.liveness import RUNNING, read_heartbeat
 from dash_ext.store.notes import read_note
+from dash_ext.store.pool import Piece, alone, pooled
 from dash_ext.store.streams import Stream
 from dash_ext.store.workers import WorkerState, overall_status, survey
 
@@ -75,14 +76,18 @@ class _FolderCursor:
         self._streams: dict[Worker, Stream] = {}
 
     def read(self) -> Iterator[pa.RecordBatch]:
+        if self._view and self._view.mixes:
+            return pooled(self._pieces(), self._table, self._losses)
+        return (alone(piece, self._table) for piece in self._pieces())
+
+    def _pieces(self) -> Iterator[Piece]:
         view = self._view
         for worker in layout.workers(self._session):
             if view and not view.wants(worker.worker_id):
                 continue
             state = view.states.get(worker.worker_id) if view else None
-            if worker not in self._streams:
-                self._streams[worker] = Stream(worker, self._table, state)
-            stream = self._streams[worker]
+            if (stream := self._streams.get(worker)) is None:
+                stream = self._streams[worker] = Stream(worker, self._table, state)
             yield from stream.read() if state is None else stream.read_news(state)
 
     def is_outdated(self) -> bool:

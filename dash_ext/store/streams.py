@@ -8,10 +8,10 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from dash_ext.records import tables
 from dash_ext.store.layout import COMPACTED, LIVE, Worker
 from dash_ext.store.liveness import RUNNING, read_heartbeat
 from dash_ext.store.notes import is_plain_file
+from dash_ext.store.pool import Piece, alone
 from dash_ext.store.prefetch import Prefetch
 from dash_ext.store.tail import Tail
 from dash_ext.store.workers import WorkerState
@@ -47,7 +47,7 @@ class Stream:
         # The segments that were left behind unfinished, and the sizes of their files then.
         self._skipped: dict[int, list[int | None]] = {}
 
-    def read_news(self, state: WorkerState) -> Iterator[pa.RecordBatch]:
+    def read_news(self, state: WorkerState) -> Iterator[Piece]:
         """Only as far as it takes to have the rows that the worker's heartbeat counts."""
         seen, self._seen = self._seen, (state.attempt, state.status)
         told = state.rows.get(self._table, 0) if state.attempt == self._worker.attempt else 0
@@ -71,7 +71,7 @@ class Stream:
                 sizes[position] = self._worker.segment(self._table, number, suffix).lstat().st_size
         return sizes
 
-    def read(self) -> Iterator[pa.RecordBatch]:
+    def read(self) -> Iterator[Piece]:
         # Listed before reading: a segment with a successor then is certain to be complete.
         last = max(self._worker.segments(self._table), default=-1)
         # A segment of another table may hold tensors, and be too large to read ahead.
@@ -82,9 +82,7 @@ class Stream:
         with contextlib.closing(Prefetch(self._read_whole, last)) as ahead:
             yield from self._read_to(last, ahead)
 
-    def _read_to(
-        self, last: int, ahead: Prefetch[_Whole | None] | None
-    ) -> Iterator[pa.RecordBatch]:
+    def _read_to(self, last: int, ahead: Prefetch[_Whole | None] | None) -> Iterator[Piece]:
         while self._number <= last:
             if self._tail is None and ahead and (whole := ahead.take(self._number)):
                 self._path, self._tail = self._segment(COMPACTED), whole.tail
@@ -123,7 +121,7 @@ class Stream:
         cut = [f"{ending}{self._tail.rows:,} are lost"] if self._cut_short else []
         return [*self._past_losses, *self._tail.losses, *cut]
 
-    def _read_segment(self) -> Iterator[pa.RecordBatch]:
+    def _read_segment(self) -> Iterator[Piece]:
         opened = self._open()
         if opened is None:
             return
@@ -135,11 +133,11 @@ class Stream:
         if path.suffix == COMPACTED:
             self._note_unclosed()
 
-    def _read_file(self, tail: Tail, file: BinaryIO) -> Iterator[pa.RecordBatch]:
+    def _read_file(self, tail: Tail, file: BinaryIO) -> Iterator[Piece]:
         with file:
-            for batch in tail.read(file):
-                self._rows += len(batch)
-                yield tables.complete(batch, self._table, tail.labels)
+            for run in tail.runs(file):
+                self._rows += run.rows
+                yield run
 
     def _note_unclosed(self) -> None:
         if self._tail and not self._tail.closed:
@@ -152,9 +150,9 @@ class Stream:
             if is_plain_file(path):
                 tail = Tail(self._name(path), self._table)
                 with path.open("rb") as file:
-                    stored = list(tail.read(file))
-                batches = [tables.complete(batch, self._table, tail.labels) for batch in stored]
-                return _Whole(tail, batches, sum(map(len, stored)))
+                    runs = list(tail.runs(file))
+                batches = [alone(run, self._table) for run in runs]
+                return _Whole(tail, batches, sum(run.rows for run in runs))
         return None
 
     def _open(self) -> tuple[Path, BinaryIO] | None:

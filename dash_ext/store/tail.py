@@ -1,10 +1,11 @@
 """Reading a sealed file from where the last read stopped."""
 
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
+from dash_ext.records import tables
 from dash_ext.records.errors import FormatError
 from dash_ext.store import metadata, seals
 
@@ -14,12 +15,59 @@ _DECODE_BYTES = 4 << 20
 _END_BYTES = 256 << 10
 
 
+class Heading(NamedTuple):
+    """What a file's first block says."""
+
+    preamble: seals.Preamble
+    labels: dict[str, str]
+    # The schema without its metadata, or nothing for the table's usual one. The blocks of files
+    # that agree in this can be decoded together.
+    columns: bytes
+
+
+class Run(NamedTuple):
+    """Blocks of one file that follow one another. Their checksums hold; they are not decoded."""
+
+    name: str
+    heading: Heading
+    blocks: list[seals.Block]
+    # So many of its first rows have been read already, from the file that this one replaces.
+    skipped: int
+
+    @property
+    def rows(self) -> int:
+        last = self.blocks[-1]
+        return last.first_row + last.rows - self.blocks[0].first_row - self.skipped
+
+    def decode(self) -> pa.RecordBatch:
+        try:
+            table = seals.decode([*self.heading.preamble, *(one.data for one in self.blocks)])
+        except seals.MALFORMED as error:
+            raise _malformed(self.name, error) from None
+        batch = seals.as_batch(table)
+        return batch.slice(self.skipped) if self.skipped else batch
+
+
+def _malformed(name: str, error: Exception) -> FormatError:
+    return FormatError(f"{name} holds malformed Arrow data: {error}")
+
+
+def read_heading(opening: seals.Block, name: str, table: str) -> Heading:
+    try:
+        preamble = seals.preamble(opening)
+        schema = pa.ipc.read_schema(pa.py_buffer(preamble.schema))
+        is_usual = table in tables.STORED and schema.equals(tables.STORED[table])
+        columns = b"" if is_usual else schema.remove_metadata().serialize().to_pybytes()
+    except seals.MALFORMED as error:
+        raise _malformed(name, error) from None
+    return Heading(preamble, metadata.read_labels(schema, name), columns)
+
+
 class Tail:
     """One table's rows in one file. A torn last block is left for the next read."""
 
     def __init__(self, name: str, table: str, *, skip_rows: int = 0) -> None:
         self.name = name
-        self.labels: dict[str, str] = {}
         # Rows of the file that lie behind us, read or lost.
         self.rows = 0
         self.closed = False
@@ -30,20 +78,17 @@ class Tail:
         self._skip_rows = skip_rows
         self._offset = 0
         self._opening: seals.Block | None = None
-        self._preamble = b""
-
-    def open(self, opening: seals.Block) -> dict[str, str]:
-        """Take in the file's first block, and return its labels."""
-        self.labels = metadata.read_labels(self._decode(opening, []).schema, self.name)
-        self._opening = opening
-        return self.labels
+        self._heading: Heading | None = None
 
     def read(self, file: BinaryIO) -> Iterator[pa.RecordBatch]:
+        return (run.decode() for run in self.runs(file))
+
+    def runs(self, file: BinaryIO) -> Iterator[Run]:
         size = file.seek(0, 2)
         run: list[seals.Block] = []
-        for block in seals.scan(file, self._offset):
+        for block in seals.scan(file, self._offset, joined=True):
             if block.label == seals.OPEN:
-                self._opening, self._preamble = block, b""
+                self._opening, self._heading = block, None
             elif self._opening is None:
                 self._lose(f"{self.name} is damaged where its schema is: all its rows are lost")
                 return
@@ -53,7 +98,7 @@ class Tail:
                     f"{self.name} is damaged at byte {self._offset:,}: {lost:,} rows are lost"
                 )
             if run and (block.start != run[-1].end or block.end - run[0].start > _DECODE_BYTES):
-                yield self._batch(run)
+                yield self._run(run)
                 run = []
             self._offset, self.rows = block.end, block.first_row + block.rows
             self.closed = block.label == seals.CLOSE
@@ -61,38 +106,28 @@ class Tail:
                 run.append(block)
         self.loose_bytes = 0 if self.closed else max(0, size - self._offset)
         if run:
-            yield self._batch(run)
-        elif self._opening is not None and not self.labels:
-            self.open(self._opening)
+            yield self._run(run)
+        elif self._opening is not None:
+            # A file without rows is refused too if it is not ours, or is in a newer format.
+            self._headed()
 
     def last_block(self, file: BinaryIO) -> pa.RecordBatch | None:
         """The rows of the last intact block near the file's end, without decoding the others."""
         opening = next(seals.scan(file), None)
         if opening is None or opening.label != seals.OPEN:
             return None
-        self.open(opening)
+        self._opening = opening
         blocks = seals.scan(file, max(0, file.seek(0, 2) - _END_BYTES))
         last = [block for block in blocks if block.label == self._table and block.rows][-1:]
-        return self._batch(last) if last else None
+        return self._run(last).decode() if last else None
 
-    def _batch(self, run: list[seals.Block]) -> pa.RecordBatch:
+    def _headed(self) -> Heading:
         assert self._opening is not None
-        table = self._decode(self._opening, run)
-        self.labels = self.labels or metadata.read_labels(table.schema, self.name)
-        batches = (table.combine_chunks() if len(run) > 1 else table).to_batches()
-        batch = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
-        skipped = self._skip_rows - run[0].first_row
-        return batch.slice(skipped) if skipped > 0 else batch
+        self._heading = self._heading or read_heading(self._opening, self.name, self._table)
+        return self._heading
 
-    def _decode(self, opening: seals.Block, run: list[seals.Block]) -> pa.Table:
-        try:
-            self._preamble = self._preamble or seals.preamble(opening)
-            table = seals.decode(self._preamble, run)
-            # A checksum rules out accidents, not a file that was made to mislead.
-            table.validate(full=True)
-        except (OSError, EOFError, pa.ArrowException) as error:
-            raise FormatError(f"{self.name} holds malformed Arrow data: {error}") from None
-        return table
+    def _run(self, blocks: list[seals.Block]) -> Run:
+        return Run(self.name, self._headed(), blocks, max(0, self._skip_rows - blocks[0].first_row))
 
     def _lose(self, loss: str) -> None:
         if loss not in self.losses:
