@@ -67,7 +67,7 @@ class Pace:
 
     def steps_left(self, step: int) -> float:
         """Until the next one that the allowance pays for."""
-        if self._allowance.seconds <= 0 or not settings.current().layer_budget:
+        if self._allowance.seconds <= self._cost or not settings.current().layer_budget:
             return math.inf
         if not self._thinned or step < 2:
             return 0
@@ -77,7 +77,8 @@ class Pace:
         if not self._budget.is_open:
             return math.inf
         share, elapsed = settings.current().layer_budget * part, self._budget.elapsed
-        if self._budget.spent > settings.current().layer_budget * elapsed:
+        # The next run counts too, or a share would be overdrawn after each.
+        if self._budget.spent + self._cost > settings.current().layer_budget * elapsed:
             share *= _WHILE_IN_DEBT
         least = min(elapsed * _LEAST_GAP, _LONGEST_LEAST_GAP) if self._thinned else 0
         return self._ran_at + max(self._cost / share, least) - elapsed if share else math.inf

@@ -284,6 +284,21 @@ def test_collection_keeps_to_its_budget_and_says_what_it_took(monkeypatch):
     assert max(values("auto/step_time")) == pytest.approx(0.2)
 
 
+def test_no_pass_is_taken_that_neither_the_allowance_nor_the_budget_covers(monkeypatch):
+    clock, finish, shares = Clock(monkeypatch), updates.SampledStep.finish, []
+
+    def timed(self):
+        clock.takes(0.1)()
+        shares.append((len(shares) + 1) * 0.1 / (time.perf_counter() - began))
+        return finish(self)
+
+    monkeypatch.setattr(updates.SampledStep, "finish", timed)
+    began = time.perf_counter()
+    train(mlp(), steps=400, after=clock.takes(0.2))
+    assert len(shares) >= 5
+    assert max(shares[1:]) <= 0.01
+
+
 def test_a_budget_of_nothing_leaves_loss_and_rate():
     dash_ext.configure(layer_budget=0)
     train(mlp())
