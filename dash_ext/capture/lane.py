@@ -24,7 +24,8 @@ class Lane:
     ) -> None:
         self.taken = 0
         self._names = names
-        self._codes = metrics.layout(tuple(names))[0]
+        self._codes, self._pack = metrics.layout(tuple(names))
+        self._append = metrics.calls.append
         self._metrics = metrics
         self._clock = clock
         self._writer = writer
@@ -34,12 +35,14 @@ class Lane:
     def backward(self) -> None:
         self._metrics.default_step = self._clock.completed
 
-    def record(self, numbers: tuple[Number, ...], now: float) -> bool:
+    def record(self, numbers: list[Number], now: float) -> bool:
         clock = self._clock
         values: object = numbers
-        if type(numbers[0]) is not float:
-            values = [to_number(self._names[0], numbers[0]), *numbers[1:]]
-        self._metrics.calls.append((time.time_ns(), clock.completed, self._codes, values))
+        if type(numbers[0]) is float:
+            values = self._pack(*numbers)
+        else:
+            numbers[0] = to_number(self._names[0], numbers[0])
+        self._append((time.time_ns(), clock.completed, self._codes, values))
         clock.completed += 1
         self.taken += 1
         if self._writer.asleep:

@@ -5,7 +5,6 @@ import itertools
 import struct
 import threading
 import time
-from array import array
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -30,15 +29,10 @@ _PLAIN = frozenset({float, np.float64, np.float32, np.int64, np.int32})
 # A value that has not come from its device by then never will: the device has failed.
 _PENDING_NANOSECONDS = 120 * 10**9
 
-# Nanoseconds, step, each name's code as int32, and the values: float64 as bytes, a tuple of
-# floats, or a list in which some are still on their way.
+# Nanoseconds, step, each name's code as int32, and the values: float64 as bytes, or a list in
+# which some are still on their way.
 Call = tuple[int, int, bytes, Any]
 Layout = tuple[bytes, Callable[..., bytes]]
-
-
-def _packed(call: Call) -> Call:
-    at, step, codes, values = call
-    return at, step, codes, array("d", values).tobytes()
 
 
 class MetricQueue:
@@ -134,10 +128,7 @@ class MetricQueue:
         take = self.calls.popleft
         with self._lock:
             calls = [take() for _ in range(len(self.calls))]
-        kinds = {type(call[3]) for call in calls}
-        if tuple in kinds:
-            calls = [_packed(call) if type(call[3]) is tuple else call for call in calls]
-        if kinds <= {bytes, tuple}:
+        if {type(call[3]) for call in calls} <= {bytes}:
             yield from self._batches(calls)
             return
         for has_names, run in itertools.groupby(self._settle(calls), lambda call: bool(call[2])):
@@ -162,8 +153,13 @@ class MetricQueue:
         """
         times, steps, layouts, values = zip(*calls, strict=True)
         self._learn_names()
-        texts, lengths, sizes = zip(*map(self._spelling, layouts), strict=True)
-        repeats = np.array(sizes)
+        repeats: int | Array
+        if layouts.count(layouts[0]) == len(calls):
+            text, length, repeats = self._spelling(layouts[0])
+            names = columns.joined(text * len(calls), length * len(calls))
+        else:
+            texts, lengths, sizes = zip(*map(self._spelling, layouts), strict=True)
+            repeats, names = np.array(sizes), columns.joined(b"".join(texts), b"".join(lengths))
         row_steps = np.array(steps, np.int64).repeat(repeats)
         self.rows += len(row_steps)
         if NO_STEP in steps:
@@ -174,7 +170,7 @@ class MetricQueue:
         arrays = [
             columns.from_numpy((np.array(times, np.int64) // 1000).repeat(repeats), tables.TIME),
             columns.from_numpy(row_steps, pa.int64()),
-            columns.joined(b"".join(texts), b"".join(lengths)),
+            names,
             columns.from_numpy(np.frombuffer(b"".join(values), "<f8"), pa.float64()),
         ]
         return pa.RecordBatch.from_arrays(arrays, schema=tables.STORED["metrics"])

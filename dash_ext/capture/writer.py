@@ -1,7 +1,7 @@
 """The thread that turns queued rows into files.
 
-Rows reach the operating system in the order of their arrival, within `WRITE_SECONDS`. While the
-disk fails they wait in memory, up to the `buffer_bytes` setting; rows past that are dropped and
+Rows reach the operating system in the order of their arrival, within a quarter of a second. While
+the disk fails they wait in memory, up to the `buffer_bytes` setting; rows past that are dropped and
 counted. No caller ever waits for a writer that has stopped making progress.
 """
 
@@ -26,7 +26,9 @@ from dash_ext.store.worker_files import Files
 
 # From the start of one pass to the next. A crash loses this and the pass's own time, which
 # beside a busy interpreter is 5 ms for each time that it lets go of the GIL.
-WRITE_SECONDS = 0.12
+_WRITE_SECONDS = 0.12
+# So a brief pass leaves room for a longer wait, which a loop on the same core gains from.
+_BRIEF_SECONDS, _WRITE_SECONDS_AFTER_BRIEF = 0.01, 0.18
 # A larger job's ranks share a file server, and readers pay for each write. So they make a pass only
 # with each heartbeat, and in the largest jobs space those out too.
 _FEW_RANKS, _RANKS_A_SECOND, _LONGEST_SPACING = 16, 256, 4.0
@@ -57,6 +59,7 @@ class Writer:
         # Whoever queues something while this is set has to call `rouse`.
         self.asleep = False
         self._rows_before = 0
+        self._period = _WRITE_SECONDS
         self._metrics = metrics
         self._faults = faults
         self._rows: deque[tuple[str, Row | pa.RecordBatch]] = deque()
@@ -108,7 +111,7 @@ class Writer:
             self.asleep = True
         self._rows_before = self._metrics.rows
         waiting = self._metrics.calls or self._rows or self.files.waiting_bytes
-        left = max(0.0, self._last_pass + WRITE_SECONDS - time.monotonic())
+        left = max(0.0, self._last_pass + self._period - time.monotonic())
         self._wake.wait(liveness.BEAT_SECONDS if self.asleep and not waiting else left)
         self.asleep = False
 
@@ -186,6 +189,8 @@ class Writer:
             with self._faults.guard("compacting"):
                 self.files.compact()
             self._pass_began = None
+            is_brief = time.monotonic() - self._last_pass < _BRIEF_SECONDS
+            self._period = _WRITE_SECONDS_AFTER_BRIEF if is_brief else _WRITE_SECONDS
         self._finish(self._final_status)
 
     def _finish(self, status: str) -> None:

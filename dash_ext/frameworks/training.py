@@ -123,7 +123,7 @@ class Lane(Protocol):
 
     def backward(self) -> None: ...
 
-    def record(self, numbers: tuple[Number, ...], now: float) -> bool:
+    def record(self, numbers: list[Number], now: float) -> bool:
         """The loss, then as floats the rates and the seconds that the last step had.
 
         `now` is a reading of `perf_counter`. Returns whether the lane stays open.

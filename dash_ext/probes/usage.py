@@ -1,5 +1,7 @@
 """This process's memory at this moment. Cheap enough for the user's thread, and asks no driver."""
 
+import functools
+import os
 import sys
 from typing import NamedTuple
 
@@ -17,8 +19,12 @@ class Usage(NamedTuple):
     highest: float | None
 
 
+# By id, since a forked child is another.
+_process = functools.lru_cache(1)(psutil.Process)
+
+
 def _host() -> Usage:
-    memory = psutil.Process().memory_info()
+    memory = _process(os.getpid()).memory_info()
     if sys.platform == "win32":
         return Usage(memory.rss, memory.private, memory.peak_wset)
     import resource

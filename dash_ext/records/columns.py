@@ -5,7 +5,9 @@
 built from buffers here, and nothing else in the package calls those three.
 """
 
+import array
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +20,7 @@ from dash_ext.records.structs import Row
 Array = npt.NDArray[Any]
 
 _SHORT = 1024
+_STRING, _BLOB, _FLAG = pa.string().id, pa.large_binary().id, pa.bool_().id
 
 
 def _numpy_type(kind: pa.DataType) -> str:
@@ -25,11 +28,11 @@ def _numpy_type(kind: pa.DataType) -> str:
 
 
 def _bits(flags: Sequence[bool]) -> pa.Buffer:
-    return pa.py_buffer(np.packbits(np.array(flags, dtype=bool), bitorder="little"))
+    return pa.py_buffer(np.packbits(np.frombuffer(bytes(flags), np.uint8), bitorder="little"))
 
 
-def _offsets(items: Sequence[Any], dtype: str = "<i4") -> pa.Buffer:
-    return pa.py_buffer(np.cumsum([0, *map(len, items)]).astype(dtype))
+def _offsets(items: Sequence[Any], code: str = "i") -> pa.Buffer:
+    return pa.py_buffer(array.array(code, itertools.accumulate(map(len, items), initial=0)))
 
 
 def from_numpy(values: Array, kind: pa.DataType) -> pa.Array:
@@ -60,32 +63,32 @@ def to_numpy(column: pa.Array, null: float = 0) -> Array:
 
 def build(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     """An array of type `kind`. None is null; a struct's value is a dict or has attributes."""
-    present = [value is not None for value in values]
+    present, sort = [value is not None for value in values], kind.id
     if not any(present):
         return pa.nulls(len(values), kind)
     buffers = [None if all(present) else _bits(present)]
     children = None
-    if kind == pa.string():
+    if sort == _STRING:
         texts = [(value or "").encode(errors="backslashreplace") for value in values]
         buffers += [_offsets(texts), pa.py_buffer(b"".join(texts))]
-    elif kind == pa.large_binary():
+    elif sort == _BLOB:
         blobs = [value or b"" for value in values]
-        buffers += [_offsets(blobs, "<i8"), pa.py_buffer(b"".join(blobs))]
-    elif kind == pa.bool_():
+        buffers += [_offsets(blobs, "q"), pa.py_buffer(b"".join(blobs))]
+    elif sort == _FLAG:
         buffers.append(_bits([bool(value) for value in values]))
-    elif pa.types.is_struct(kind):
+    elif isinstance(kind, pa.StructType):
         children = [build([_member(v, f.name) for v in values], f.type) for f in kind]
-    elif pa.types.is_map(kind):
+    elif isinstance(kind, pa.MapType):
         maps = [dict(value or {}) for value in values]
         keys = build([key for pairs in maps for key in pairs], kind.key_type)
         items = build([item for pairs in maps for item in pairs.values()], kind.item_type)
         buffers.append(_offsets(maps))
         fields = [kind.key_field, kind.item_field]
         children = [pa.StructArray.from_arrays([keys, items], fields=fields)]
-    elif pa.types.is_list(kind):
+    elif isinstance(kind, pa.ListType):
         lists = [() if value is None else value for value in values]
         buffers.append(_offsets(lists))
-        children = [build([item for items in lists for item in items], kind.value_type)]
+        children = [build(list(itertools.chain(*lists)), kind.value_type)]
     else:
         filled = values if buffers[0] is None else [0 if v is None else v for v in values]
         buffers.append(pa.py_buffer(np.array(filled, _numpy_type(kind))))
@@ -99,7 +102,8 @@ def _member(struct: Any, name: str) -> Any:
 
 
 def build_batch(rows: Sequence[Row], schema: pa.Schema) -> pa.RecordBatch:
-    arrays = [build([row.get(field.name) for row in rows], field.type) for field in schema]
+    fields = zip(schema.names, schema.types, strict=True)
+    arrays = [build([row.get(name) for row in rows], kind) for name, kind in fields]
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 

@@ -39,6 +39,8 @@ class SegmentWriter:
         self._sealer = Sealer(self._sample, finished=False)
         self._file: io.FileIO | None = None
         self._size = 0
+        # Whether the file's position is known to be at its end.
+        self._in_place = True
         self._unwritten = bytearray()
         self._unwritten_rows = 0
 
@@ -67,8 +69,11 @@ class SegmentWriter:
                 self._unwritten_rows = len(batch)
                 self._waiting, self._waiting_size = [], 0
             # After a failure this goes on in mid-block, so readers never see a hole.
-            self._file.seek(self._size)
+            if not self._in_place:
+                self._file.seek(self._size)
+            self._in_place = False
             written = self._file.write(self._unwritten)
+            self._in_place = True
             self._size += written
             del self._unwritten[:written]
             if not self._unwritten:

@@ -88,18 +88,22 @@ class Steady:
             backward, ended, data = self.backward_began, self.backward_ended, self.loading
             if data is None and self._has_data and self._on_the_host:
                 data = self.idle or forward - began
-            numbers: tuple[Number, ...] = (self.loss,)
+            numbers = [self.loss]
             for group in optimizer.param_groups:
                 if type(rate := group.get("lr")) is not float:
                     general(optimizer, args, kwargs)
                     return
-                numbers += (rate,)
+                numbers.append(rate)
             # A group may have been added, or a part of the step be no longer known.
             if len(numbers) != self._groups + 1 or (data is None) is self._has_data:
                 general(optimizer, args, kwargs)
                 return
-            numbers += (now - began,) if data is None else (now - began, data)
-            numbers += (backward - forward, ended - backward, now - ended)
+            numbers.append(now - began)
+            if data is not None:
+                numbers.append(data)
+            numbers.append(backward - forward)
+            numbers.append(ended - backward)
+            numbers.append(now - ended)
             is_open = self._lane.record(numbers, now)
             self._trainees.steps += 1
             self.step_began, self.loading, self.idle = now, None, None
