@@ -110,7 +110,7 @@ class Recorder:
 
     def _watch_for_stalls(self) -> None:
         self._stalls = StallWatch(self.writer, self._metrics)
-        self.writer.on_beat = self._stalls.look
+        self.writer.on_beat.append(self._stalls.look)
 
     def log(self, values: Mapping[str, Any], step: Any = None) -> None:
         if self.closed:
@@ -235,6 +235,14 @@ class Recorder:
         self._conclude()
         self._renew(previews=True)
         self._sampler.set_idle(True)
+
+    def call_raised(self, error: Exception, progress_before: tuple[int, int]) -> None:
+        """A server outlives its calls, as a kernel does its cells, and ends by the same rule."""
+        ending = self._note(error)
+        self._memory.note_exhaustion(error, None)
+        self.writer.catch_up()
+        if self.progress() != progress_before:
+            self._training_ending, self._logged_before_cell = ending, self._metrics.rows
 
     def flush(self) -> None:
         if not self.closed:

@@ -53,7 +53,7 @@ class Writer:
         self._spacing = spacing if world > _FEW_RANKS else 0.0
         # Gives what the heartbeat says about memory; the sampler sets it.
         self.memory: Callable[[], list[dict[str, object]]] = list
-        self.on_beat: Callable[[], None] = lambda: None
+        self.on_beat: list[Callable[[], None]] = []
         # How often the folder had to be made again, after which everything is reported anew.
         self.restorations = 0
         # Whoever queues something while this is set has to call `rouse`.
@@ -182,8 +182,9 @@ class Writer:
             is_due = self._pass_began - self._last_beat >= liveness.BEAT_SECONDS
             if requests or is_due or self._spacing:
                 self._beat(liveness.RUNNING)
-                with self._faults.guard("looking for a stall"):
-                    self.on_beat()
+                for look in self.on_beat:
+                    with self._faults.guard("watching the job"):
+                        look()
             for request in requests:
                 request.ring()
             with self._faults.guard("compacting"):

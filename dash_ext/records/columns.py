@@ -5,9 +5,9 @@
 built from buffers here, and nothing else in the package calls those three.
 """
 
-import array
 import functools
 import itertools
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,7 +32,8 @@ def _bits(flags: Sequence[bool]) -> pa.Buffer:
 
 
 def _offsets(items: Sequence[Any], code: str = "i") -> pa.Buffer:
-    return pa.py_buffer(array.array(code, itertools.accumulate(map(len, items), initial=0)))
+    ends = itertools.accumulate(map(len, items))
+    return pa.py_buffer(struct.pack(f"<{len(items) + 1}{code}", 0, *ends))
 
 
 def from_numpy(values: Array, kind: pa.DataType) -> pa.Array:
@@ -95,10 +96,10 @@ def build(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), buffers, children=children)
 
 
-def _member(struct: Any, name: str) -> Any:
-    if struct is None:
+def _member(value: Any, name: str) -> Any:
+    if value is None:
         return None
-    return struct.get(name) if isinstance(struct, dict) else getattr(struct, name)
+    return value.get(name) if isinstance(value, dict) else getattr(value, name)
 
 
 def build_batch(rows: Sequence[Row], schema: pa.Schema) -> pa.RecordBatch:

@@ -12,7 +12,7 @@ from tests.support import ray_cluster
 from tests.support.processes import wait_for
 
 FIRST_CELL = """
-    import os, signal, threading, time, warnings
+    import contextlib, os, signal, threading, time, warnings
     import ray
     import dash_ext
     from dash_ext.integrations._ray.collector import actor_name
@@ -52,6 +52,10 @@ FIRST_CELL = """
 
         def do(self, function):
             return function()
+
+        def tolerate(self, function):
+            with contextlib.suppress(KeyError):
+                self.do(function)
 
         def warned(self):
             return [message for message in self.caught if message.startswith("dash_ext")]
@@ -185,6 +189,30 @@ def test_an_actor_is_one_worker_until_it_ends(cluster, session, ending, status):
     cluster.run(ending)
     wait_for(lambda: statuses(session)["my_counter"] != "running")
     assert statuses(session)["my_counter"] == status
+
+
+@pytest.mark.parametrize(
+    ("calls", "raised", "status"),
+    [
+        ("actor.do.remote(train_and_fail)", 1, "failed"),
+        ("actor.do.remote(train_and_fail), actor.count.remote([1])", 1, "finished"),
+        ("actor.count.remote([0]), actor.do.remote(lambda: {}['x'])", 1, "finished"),
+        ("actor.tolerate.remote(train_and_fail)", 0, "finished"),
+    ],
+    ids=["last", "goes on", "no training", "caught"],
+)
+def test_an_actor_has_failed_if_its_last_training_raised(cluster, session, calls, raised, status):
+    cluster.run(f"""
+        train_and_fail = lambda: count([0]) or {{}}["x"]
+        actor = Counter.remote()
+        for answer in [{calls}]:
+            ray.wait([answer])
+        del actor
+    """)
+    wait_for(lambda: statuses(session)["Counter"] != "running")
+    assert statuses(session)["Counter"] == status
+    errors = [(row["name"], row["message"]) for row in events(session, "exception")]
+    assert errors == [("KeyError", "'x'")] * raised
 
 
 def test_a_recorded_base_class_or_helper_is_part_of_its_worker(cluster, session):

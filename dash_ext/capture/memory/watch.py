@@ -81,11 +81,14 @@ class MemoryWatch:
         """At the end of a cell or of the session, while the error's traceback holds its frames."""
         if error is not None:
             self._interrupted = isinstance(error, KeyboardInterrupt)
-            with self._faults.guard(_ACTIVITY):
-                if (evidence := exhaustion(error)) is not None:
-                    self._writer.event("evidence", OUT_OF_MEMORY, cell=cell, **evidence)
+            self.note_exhaustion(error, cell)
         if self._sees_the_loop() and not (ending and self._looked_at_step is None):
             self._look(_UNHURRIED, error, between_cells=not ending, ending=ending)
+
+    def note_exhaustion(self, error: BaseException, cell: str | None) -> None:
+        with self._faults.guard(_ACTIVITY):
+            if (evidence := exhaustion(error)) is not None:
+                self._writer.event("evidence", OUT_OF_MEMORY, cell=cell, **evidence)
 
     def _sees_the_loop(self) -> bool:
         trainer = self._trainer

@@ -140,7 +140,8 @@ def _follow() -> None:
     with _lock:
         job, session, recorder = _job, api.latest(), api.open_recorder()
         if job is not None and job.pid == os.getpid() and session and recorder:
-            recorder.writer.on_beat = _notice_shutdown
+            if _notice_shutdown not in recorder.writer.on_beat:
+                recorder.writer.on_beat.append(_notice_shutdown)
             with job.faults.guard("telling the collector of the session"):
                 job.offer(session)
     if not ray.is_initialized():

@@ -8,6 +8,7 @@ import signal
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -138,6 +139,8 @@ _users = 0
 # The driver's settings, as last heard.
 _chosen: dict[str, Any] = {}
 _tasks: Counter[Path] = Counter()
+# An error in a method that another has called may be caught there.
+_in_method = ContextVar("in_method", default=False)
 
 
 def enter(identify: Callable[[], Claim]) -> None:
@@ -201,11 +204,22 @@ def recording(function_name: str) -> Iterator[None]:
 @contextlib.contextmanager
 def flushing() -> Iterator[None]:
     """Around an actor's method."""
+    is_inner = _in_method.get()
+    is_call = not is_inner and _worker is not None and _worker.is_actor
+    recorder = api.open_recorder() if is_call else None
+    before = recorder.progress() if recorder else (0, 0)
+    _in_method.set(True)
     try:
         yield
     except (SystemExit, AsyncioActorExit) as error:
         # `exit_actor`, after which Ray takes no more calls of ours.
         leave_actor(error if isinstance(error, SystemExit) else None)
         raise
+    except Exception as error:
+        if recorder is not None and not recorder.closed:
+            with _faults.guard("recording a Ray worker"):
+                recorder.call_raised(error, before)
+        raise
     finally:
+        _in_method.set(is_inner)
         flush()
