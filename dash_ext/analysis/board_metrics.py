@@ -11,7 +11,7 @@ from dash_ext.analysis.resumes import MetricCurves, split
 from dash_ext.analysis.worker_curves import WorkerCurves
 from dash_ext.records import columns
 from dash_ext.store.resumes import Resumes
-from dash_ext.store.shares import shares
+from dash_ext.store.shares import Share, shares
 
 _WAITING_ROWS = 1 << 16
 
@@ -26,31 +26,31 @@ class BoardMetrics:
         self.highest = -math.inf
         self._resumes = resumes
         self._crowd = crowd
-        self._waiting: list[pa.RecordBatch] = []
+        self._waiting: list[tuple[pa.RecordBatch, list[Share]]] = []
         self._waiting_rows = 0
 
     def add(self, batch: pa.RecordBatch) -> None:
         if self.compares and not self._resumes.steps:
-            self._hold(batch)
+            self._hold(batch, shares(batch))
         else:
             for share in shares(batch):
-                self._add_own(share.worker, share.of(batch))
+                self._add_own(share, share.of(batch))
         if self._waiting_rows >= _WAITING_ROWS:
             self.settle()
 
-    def _add_own(self, worker: str, batch: pa.RecordBatch) -> None:
+    def _add_own(self, share: Share, batch: pa.RecordBatch) -> None:
         for tail, rows in split(self._resumes, batch):
             if tail is None and self.compares:
-                self._hold(rows)
+                self._hold(rows, [share._replace(start=0, end=len(rows))])
                 continue
             self.highest = max(self.highest, int(columns.to_numpy(rows["step"]).max()))
             if tail is None:
                 self._follow(rows)
-            elif self._crowd.is_detailed(worker):
+            elif self._crowd.is_detailed(share.worker):
                 self.curves.add(tail, rows)
 
-    def _hold(self, rows: pa.RecordBatch) -> None:
-        self._waiting.append(rows)
+    def _hold(self, rows: pa.RecordBatch, whose: list[Share]) -> None:
+        self._waiting.append((rows, whose))
         self._waiting_rows += len(rows)
 
     def _follow(self, rows: pa.RecordBatch) -> None:

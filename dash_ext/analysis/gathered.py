@@ -5,9 +5,9 @@ import pyarrow as pa
 
 from dash_ext.records import columns
 from dash_ext.records.columns import Array
-from dash_ext.store.shares import Share, shares
+from dash_ext.store.shares import Share
 
-_USED = ("worker_id", "attempt", "time", "step", "name", "value")
+_USED = ("time", "step", "name", "value")
 
 
 def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
@@ -24,9 +24,18 @@ def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
 
 
 class Gathered:
-    def __init__(self, batches: list[pa.RecordBatch]) -> None:
-        self._batch = batch = _joined([one.select(_USED) for one in batches])
-        self.shares = shares(batch)
+    """`batches` come each with its shares."""
+
+    def __init__(self, batches: list[tuple[pa.RecordBatch, list[Share]]]) -> None:
+        self._batch = batch = _joined([rows.select(_USED) for rows, _ in batches])
+        self.shares: list[Share] = []
+        before = 0
+        for rows, shares in batches:
+            self.shares += [
+                Share(worker, attempt, before + start, before + end)
+                for worker, attempt, start, end in shares
+            ]
+            before += len(rows)
         self.steps, self.times = (columns.to_numpy(batch[name]) for name in ("step", "time"))
         self.values = columns.to_numpy(batch["value"], null=np.nan)
         codes, labels = columns.codes(batch["name"])
@@ -37,7 +46,8 @@ class Gathered:
         self.codes: Array = codes if used.all() else (used.cumsum() - 1)[codes]
 
     def rows_of(self, share: Share) -> pa.RecordBatch:
-        return share.of(self._batch)
+        rows = share.of(self._batch)
+        return rows.append_column("worker_id", columns.constant(share.worker, len(rows)))
 
     def names_in(self, share: Share) -> list[str]:
         present = np.bincount(self.codes[share.start : share.end]).nonzero()[0]

@@ -55,14 +55,11 @@ class Grid:
         self.latest[workers[ends]] = values[ends]
 
     def _regridded(self, shift: int, first: int, shape: tuple[int, int, int]) -> Array:
-        sums, (_, rows, held) = np.zeros(shape), self._sums.shape
-        if held and shift == self.shift:
-            sums[:, :rows, self._first - first : self._first - first + held] = self._sums
-        elif held:
-            bins = ((self._first + np.arange(held)) >> (shift - self.shift)) - first
-            targets, starts = np.unique(bins, return_index=True)
-            with np.errstate(over="ignore", invalid="ignore"):
-                sums[:, :rows, targets] = np.add.reduceat(self._sums, starts, axis=2)
+        sums, held, start = np.zeros(shape), self._sums, self._first
+        if held.size:
+            for _ in range(shift - self.shift):
+                held, start = _paired(held, start % 2), start >> 1
+            sums[:, : held.shape[1], start - first : start - first + held.shape[2]] = held
         return sums
 
     def means(self, most: int = _MOST_BINS) -> tuple[Array, Array, Array, int]:
@@ -76,7 +73,8 @@ class Grid:
             first = self._first >> extra
             shape = (3, sums.shape[1], (last >> extra) - first + 1)
             sums = self._regridded(self.shift + extra, first, shape)
-        counts, steps, values = sums[:, :, sums[0].any(axis=0)]
+        filled = sums[0].any(axis=0)
+        counts, steps, values = sums if filled.all() else sums[:, :, filled]
         with np.errstate(all="ignore"):
             at = steps.sum(axis=0) / counts.sum(axis=0)
             return at, values / counts, counts > 0, 1 << (self.shift + extra)
@@ -85,6 +83,16 @@ class Grid:
     def logged(self) -> Array:
         """The numbers of the workers that have a value."""
         return np.flatnonzero(self._sums[0].any(axis=1))
+
+
+def _paired(sums: Array, lone: int) -> Array:
+    """Of stretches twice as wide. `lone` is 1 if the first is the second of its pair, else 0."""
+    even, odd = sums[:, :, ::2], sums[:, :, 1::2]
+    paired = np.zeros((*sums.shape[:2], (lone + sums.shape[2] + 1) // 2))
+    paired[:, :, : even.shape[2]] = even
+    with np.errstate(over="ignore", invalid="ignore"):
+        paired[:, :, lone : lone + odd.shape[2]] += odd
+    return paired
 
 
 class Span(NamedTuple):

@@ -50,18 +50,17 @@ class Worker:
         return self.session / WORKERS / f"{self.worker_id}.{self.attempt}"
 
     def segment(self, table: str, number: int, suffix: str) -> Path:
-        return _inside(self.folder, f"{table}-{number:06d}{suffix}")
+        return self.folder / segment_name(table, number, suffix)
 
     def segments(self, table: str) -> set[int]:
         """The numbers of a table's segments, live or compacted."""
-        names = (entry.name for entry in entries(self.folder))
-        found = (_SEGMENT.fullmatch(name) for name in names if name.startswith(table))
+        names = [entry.name for entry in entries(self.folder)]
+        found = [_SEGMENT.fullmatch(name) for name in names if name.startswith(table)]
         return {int(match[2]) for match in found if match and match[1] == table}
 
 
-@functools.lru_cache(maxsize=1 << 14)
-def _inside(folder: Path, name: str) -> Path:
-    return folder / name
+def segment_name(table: str, number: int, suffix: str) -> str:
+    return f"{table}-{number:06d}{suffix}"
 
 
 def entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -86,6 +85,7 @@ def _workers(session: Path, names: frozenset[str]) -> list[Worker]:
     return sorted(found, key=lambda w: (len(w.worker_id), w.worker_id, w.attempt))
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def rank_of(worker_id: str) -> int | None:
     number = worker_id.removeprefix(RANK_PREFIX)
     return int(number) if number.isdecimal() and len(number) < 10 else None

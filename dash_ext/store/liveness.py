@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import operator
 import os
 import socket
 import time
@@ -46,7 +47,7 @@ class Heartbeat:
     world: int | None = None
 
 
-_FIELDS = dict.fromkeys(field.name for field in dataclasses.fields(Heartbeat))
+_FIELDS = operator.itemgetter(*(field.name for field in dataclasses.fields(Heartbeat)))
 
 
 def now() -> int:
@@ -121,10 +122,12 @@ def _was_terminated(folder: Path) -> bool:
 
 
 def _read(folder: Path) -> Heartbeat | None:
-    note: dict[str, Any] = {"rows": {}, "world": None} | (
-        read_note(os.path.join(folder, HEARTBEAT_FILE)) or {}
-    )
-    return Heartbeat(*map(note.__getitem__, _FIELDS)) if note.keys() >= _FIELDS.keys() else None
+    note: dict[str, Any] = {"rows": {}, "world": None}
+    note |= read_note(f"{folder}{os.sep}{HEARTBEAT_FILE}") or {}
+    try:
+        return Heartbeat(*_FIELDS(note))
+    except KeyError:
+        return None
 
 
 def _judge(heartbeat: Heartbeat, folder: Path) -> str:

@@ -11,6 +11,8 @@ from dash_ext.store import atomic
 
 # Ours are a few hundred bytes. This bounds what a stranger's file of the same name can cost.
 _MAX_BYTES = 1 << 20
+_USUAL_BYTES = 4 << 10
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _BODY_AT = len('{"crc32":"00000000","body":')
 
 
@@ -32,15 +34,26 @@ def is_plain_file(path: str | Path) -> bool:
         return False
 
 
+def _read_start(path: str | Path) -> bytes:
+    """A file object would cost more than the read, and a job has a note for each rank."""
+    descriptor = os.open(path, _READ_FLAGS)
+    try:
+        data = os.read(descriptor, _USUAL_BYTES)
+        return (
+            data if len(data) < _USUAL_BYTES else data + os.read(descriptor, _MAX_BYTES - len(data))
+        )
+    finally:
+        os.close(descriptor)
+
+
 def read_note(path: str | Path) -> dict[str, Any] | None:
     """The note's fields, or None if it is missing, damaged, or a link."""
     try:
         if not is_plain_file(path):
             return None
-        with open(path, "rb", buffering=0) as file:
-            data = file.read(min(_MAX_BYTES, os.fstat(file.fileno()).st_size))
+        data = _read_start(path)
         body = data[_BODY_AT:-2]
-        fields = json.loads(body) if _wrap(body) == data else None
+        fields = json.loads(body.decode()) if _wrap(body) == data else None
     except (OSError, ValueError):
         return None
     return fields if isinstance(fields, dict) else None

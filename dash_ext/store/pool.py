@@ -18,8 +18,8 @@ from dash_ext.store.tail import Run
 # Rows that are only checked, or that have been decoded and completed too.
 Piece: TypeAlias = Run | pa.RecordBatch
 
-# A pool is full at either of these, which bounds the memory of a read.
-_POOL_BYTES, _POOL_ROWS = 4 << 20, 1 << 17
+# A pool is full at either of these, since a larger one loses more to page faults than it saves.
+_POOL_BYTES, _POOL_ROWS = 2 << 20, 1 << 17
 # So many full pools wait for the other core, while this one checks the blocks of the next.
 _AHEAD = 2
 

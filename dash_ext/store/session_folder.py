@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from dash_ext.store import annotations, layout, liveness, metadata
 from dash_ext.store.archive import SessionInfo, View
-from dash_ext.store.layout import Worker
 from dash_ext.store.liveness import RUNNING, read_heartbeat
 from dash_ext.store.notes import read_note
 from dash_ext.store.pool import Piece, alone, pooled
@@ -73,7 +72,7 @@ class _FolderCursor:
         self._session = session
         self._table = table
         self._losses = losses
-        self._streams: dict[Worker, Stream] = {}
+        self._streams: dict[tuple[str, int], Stream] = {}
 
     def read(self) -> Iterator[pa.RecordBatch]:
         if self._view and self._view.mixes:
@@ -86,9 +85,12 @@ class _FolderCursor:
             if view and not view.wants(worker.worker_id):
                 continue
             state = view.states.get(worker.worker_id) if view else None
-            if (stream := self._streams.get(worker)) is None:
-                stream = self._streams[worker] = Stream(worker, self._table, state)
-            yield from stream.read() if state is None else stream.read_news(state)
+            if (stream := self._streams.get(key := (worker.worker_id, worker.attempt))) is None:
+                stream = self._streams[key] = Stream(worker, self._table, state)
+            if state is None:
+                yield from stream.read()
+            elif stream.has_news(state):
+                yield from stream.read_news(state)
 
     def is_outdated(self) -> bool:
         return any(stream.is_outdated() for stream in self._streams.values())

@@ -1,8 +1,8 @@
 """Whose the rows of a batch are, where it holds those of several workers."""
 
+import itertools
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from dash_ext.records import columns
@@ -23,10 +23,12 @@ class Share(NamedTuple):
 def shares(batch: pa.RecordBatch) -> list[Share]:
     if not len(batch):
         return []
-    (workers, names), attempts = columns.codes(batch["worker_id"]), batch["attempt"]
-    attempts = columns.to_numpy(attempts)
-    changes = (workers[1:] != workers[:-1]) | (attempts[1:] != attempts[:-1])
-    starts = np.concatenate([[0], changes.nonzero()[0] + 1])
-    owners = [names[code] for code in workers[starts].tolist()]
-    ends = [*starts[1:].tolist(), len(batch)]
-    return list(map(Share, owners, attempts[starts].tolist(), starts.tolist(), ends))
+    workers = batch["worker_id"].dictionary_encode()
+    codes, attempts = columns.to_numpy(workers.indices, -1), columns.to_numpy(batch["attempt"])
+    changes = (codes[1:] != codes[:-1]) | (attempts[1:] != attempts[:-1])
+    starts = [0, *(changes.nonzero()[0] + 1).tolist(), len(batch)]
+    # By row, since the dictionary of a slice may still name thousands.
+    return [
+        Share(workers[start].as_py(), attempts.item(start), start, end)
+        for start, end in itertools.pairwise(starts)
+    ]

@@ -2,13 +2,13 @@
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
 
-from dash_ext.store.layout import COMPACTED, LIVE, Worker
+from dash_ext.store.layout import COMPACTED, LIVE, WORKERS, Worker, segment_name
 from dash_ext.store.liveness import RUNNING, read_heartbeat
 from dash_ext.store.notes import is_plain_file
 from dash_ext.store.pool import Piece, alone
@@ -32,8 +32,11 @@ class Stream:
     def __init__(self, worker: Worker, table: str, state: WorkerState | None) -> None:
         self._worker = worker
         self._table = table
+        # As messages name it.
+        self._folder = f"{WORKERS}/{worker.folder.name}"
         self._number = 0
-        self._path: Path | None = None
+        # The name of the file that `_tail` follows.
+        self._file: str | None = None
         self._tail: Tail | None = None
         self._past_losses: list[str] = []
         self._cut_short = False
@@ -47,21 +50,27 @@ class Stream:
         # The segments that were left behind unfinished, and the sizes of their files then.
         self._skipped: dict[int, list[int | None]] = {}
 
+    def has_news(self, state: WorkerState) -> bool:
+        return self._seen != (state.attempt, state.status) or self._rows < self._told(state)
+
+    def _told(self, state: WorkerState) -> int:
+        return state.rows.get(self._table, 0) if state.attempt == self._worker.attempt else 0
+
     def read_news(self, state: WorkerState) -> Iterator[Piece]:
         """Only as far as it takes to have the rows that the worker's heartbeat counts."""
-        seen, self._seen = self._seen, (state.attempt, state.status)
-        told = state.rows.get(self._table, 0) if state.attempt == self._worker.attempt else 0
+        seen, self._seen, told = self._seen, (state.attempt, state.status), self._told(state)
         # A worker that dies leaves rows that no heartbeat tells of.
         has_changed = seen != self._seen
-        if not has_changed and self._rows < told and self._path and self._tail:
-            # Most often they are at the end of the file that we have been reading.
-            with contextlib.suppress(FileNotFoundError):
-                if not self._cut_short and is_plain_file(self._path):
-                    yield from self._read_file(self._tail, self._path.open("rb"))
+        is_following = self._rows < told and not (has_changed or self._cut_short)
+        # Most often they are at the end of the file that we have been reading.
+        if is_following and self._file and self._tail and (file := self._open(self._file)):
+            yield from self._read_file(self._tail, file)
         if has_changed or self._rows < told:
             yield from self.read()
 
     def is_outdated(self) -> bool:
+        if not self._skipped:
+            return False
         return any(self._sizes(number) != sizes for number, sizes in self._skipped.copy().items())
 
     def _sizes(self, number: int) -> list[int | None]:
@@ -85,7 +94,7 @@ class Stream:
     def _read_to(self, last: int, ahead: Prefetch[_Whole | None] | None) -> Iterator[Piece]:
         while self._number <= last:
             if self._tail is None and ahead and (whole := ahead.take(self._number)):
-                self._path, self._tail = self._segment(COMPACTED), whole.tail
+                self._file, self._tail = self._segment(COMPACTED), whole.tail
                 self._rows += whole.rows
                 yield from whole.batches
                 self._note_unclosed()
@@ -106,31 +115,34 @@ class Stream:
                 self._skipped[self._number] = self._sizes(self._number)
             self._past_losses = self._damage()
             self._number += 1
-            self._path, self._tail, self._cut_short = None, None, False
+            self._file, self._tail, self._cut_short = None, None, False
 
     def losses(self) -> list[str]:
         if (damage := self._damage()) or (unread := self._expected - self._rows) <= 0:
             return damage
-        folder = self._name(self._worker.folder)
-        return [f"the last {unread:,} rows of {self._table} in {folder} are missing"]
+        return [f"the last {unread:,} rows of {self._table} in {self._folder} are missing"]
 
     def _damage(self) -> list[str]:
         if self._tail is None:
             return list(self._past_losses)
-        ending = f"{self._tail.name} is cut short or damaged: its rows after the first "
-        cut = [f"{ending}{self._tail.rows:,} are lost"] if self._cut_short else []
-        return [*self._past_losses, *self._tail.losses, *cut]
+        damage = self._past_losses + self._tail.losses
+        if self._cut_short:
+            ending = f"{self._tail.name} is cut short or damaged: its rows after the first "
+            damage.append(f"{ending}{self._tail.rows:,} are lost")
+        return damage
 
     def _read_segment(self) -> Iterator[Piece]:
-        opened = self._open()
-        if opened is None:
+        # The compacted file may replace the live one between the first two tries.
+        for suffix in (COMPACTED, LIVE, COMPACTED):
+            if file := self._open(name := self._segment(suffix)):
+                break
+        else:
             return
-        path, file = opened
-        if path != self._path or self._tail is None:
+        if name != self._file or self._tail is None:
             seen = self._tail.rows if self._tail else 0
-            self._path, self._tail = path, Tail(self._name(path), self._table, skip_rows=seen)
+            self._file, self._tail = name, Tail(self._name(name), self._table, skip_rows=seen)
         yield from self._read_file(self._tail, file)
-        if path.suffix == COMPACTED:
+        if suffix == COMPACTED:
             self._note_unclosed()
 
     def _read_file(self, tail: Tail, file: BinaryIO) -> Iterator[Piece]:
@@ -145,33 +157,30 @@ class Stream:
 
     def _read_whole(self, number: int) -> _Whole | None:
         """A compacted segment. It changes nothing here, so any thread may call it."""
-        path = self._worker.segment(self._table, number, COMPACTED)
-        with contextlib.suppress(FileNotFoundError):
-            if is_plain_file(path):
-                tail = Tail(self._name(path), self._table)
-                with path.open("rb") as file:
-                    runs = list(tail.runs(file))
-                batches = [alone(run, self._table) for run in runs]
-                return _Whole(tail, batches, sum(run.rows for run in runs))
-        return None
+        name = segment_name(self._table, number, COMPACTED)
+        if (file := self._open(name)) is None:
+            return None
+        tail, batches, rows = Tail(self._name(name), self._table), [], 0
+        with file:
+            for run in tail.runs(file):
+                batches.append(alone(run, self._table))
+                rows += run.rows
+        return _Whole(tail, batches, rows)
 
-    def _open(self) -> tuple[Path, BinaryIO] | None:
-        # The compacted file may replace the live one between the first two tries.
-        for suffix in (COMPACTED, LIVE, COMPACTED):
-            path = self._segment(suffix)
-            try:
-                if is_plain_file(path):
-                    return path, path.open("rb")
-            except FileNotFoundError:
-                continue
-        return None
+    def _open(self, name: str) -> BinaryIO | None:
+        # As text, since making a `Path` takes longer than opening its file.
+        path = f"{self._worker.folder}{os.sep}{name}"
+        try:
+            return open(path, "rb") if is_plain_file(path) else None
+        except FileNotFoundError:
+            return None
 
     def _has_ended(self) -> bool:
         heartbeat = read_heartbeat(self._worker.folder)
         return heartbeat is None or heartbeat.status != RUNNING
 
-    def _segment(self, suffix: str) -> Path:
-        return self._worker.segment(self._table, self._number, suffix)
+    def _segment(self, suffix: str) -> str:
+        return segment_name(self._table, self._number, suffix)
 
-    def _name(self, path: Path) -> str:
-        return "/".join(path.parts[len(self._worker.session.parts) :])
+    def _name(self, file: str) -> str:
+        return f"{self._folder}/{file}"

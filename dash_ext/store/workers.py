@@ -58,7 +58,9 @@ def _dying_step(worker: Worker, last_beat: int) -> int | None:
 
 
 def _highest(worker: Worker, beat: Heartbeat, *, ended: bool) -> int | None:
-    steps = (beat.step, _dying_step(worker, beat.time) if ended else None)
+    if not ended:
+        return beat.step
+    steps = (beat.step, _dying_step(worker, beat.time))
     return max((step for step in steps if step is not None), default=None)
 
 

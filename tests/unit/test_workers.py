@@ -13,13 +13,14 @@ from dash_ext.analysis import still
 from dash_ext.analysis.board import Board
 from dash_ext.analysis.findings.rank_words import named
 from dash_ext.analysis.worker_curves import Grid
-from dash_ext.store import annotations, segments
+from dash_ext.store import annotations, layout, segments
 from dash_ext.store.catalog import open_archive
 from dash_ext.store.notes import read_note, write_note
 from dash_ext.store.session_index import SessionIndex
+from dash_ext.store.worker_files import WorkerFiles
 from tests.support.jobs import verdicts
 from tests.support.synthetic import Synthetic
-from tests.support.synthetic_job import PACKAGES, Job
+from tests.support.synthetic_job import PACKAGES, TENSORS, Job
 
 
 @pytest.fixture
@@ -292,3 +293,50 @@ def test_a_copy_whose_files_arrive_out_of_order_ends_up_whole(tmp_path, monkeypa
             board, *state = count(board)
     assert state == [3110, []]
     source.close()
+
+
+def test_a_restarted_job_s_abandoned_rows_are_left_out_of_the_mean(make_job):
+    job = make_job(20)
+    job.train(4, losses=dict.fromkeys(range(20), 9.0))
+    job.abandon()
+    job.files = [
+        WorkerFiles(old.identity, layout.claim_worker(job.path, old.worker.worker_id), 20)
+        for old in job.files
+    ]
+    for rank in range(20):
+        job.event(rank, "resume", "resume", step=2)
+    job.steps = 2
+    job.train(3, losses=dict.fromkeys(range(20), 1.0))
+    board = Board(open_archive(job.path))
+    assert across(board)["mean"].tolist() == [9, 9, 1, 1, 1]
+    assert {one["worker"] for one in board.part("metrics")["abandoned"]} == {*"012345"}
+
+
+def test_rank_0_speaks_for_the_job_though_its_reports_come_last(make_job):
+    job = make_job(3)
+    hidden = job.files[0].worker.folder.rename(job.path / "away")
+    board = Board(open_archive(job.path))
+    assert board.part("environment")["software"]["pid"] == 101
+    hidden.rename(job.files[0].worker.folder)
+    assert board.part("environment")["software"]["pid"] == 100
+    (model,) = board.part("models")["models"]
+    assert len(model["parameters"]) == TENSORS
+
+
+def test_a_heartbeat_of_many_devices_is_read_whole(make_job):
+    job = make_job(2)
+    memory = [{"device": f"gpu{number}", "used": 1, "limit": 2} for number in range(200)]
+    job.files[1].beat("running", 0, memory)
+    assert open_archive(job.path).workers()[1].memory == memory
+
+
+def test_an_open_board_follows_a_large_job_to_its_end(make_job):
+    job = make_job(140)
+    job.train(2)
+    board = Board(open_archive(job.path))
+    across(board)
+    job.train(1, losses={rank: float(rank) for rank in range(140)})
+    job.close()
+    loss = across(board)
+    assert (loss["step"].tolist(), loss["latest"].tolist()) == ([0, 1, 2], [*range(140)])
+    assert board.losses() == []
