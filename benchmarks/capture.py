@@ -133,11 +133,11 @@ def tiny_model(root, turns=200, steps_a_turn=50):
     )
 
 
-def large_model(root, turns=80):
+def large_model(root, turns=100):
     # By default glibc gives large blocks back to the system or not, by chance, and that makes two
     # processes differ by a fifth.
     os.environ.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 34))
-    runs = [pair(large, root, turns, 1, n % 2) for n in range(4)]
+    runs = [pair(large, root, turns, 1, n % 2) for n in range(8)]
     slower, text = spread([100 * (on[0] / off[0] - 1) for off, on in runs], "+.1f")
     step = statistics.median(off[0] for off, _ in runs) / turns
     print(

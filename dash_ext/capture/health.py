@@ -16,8 +16,9 @@ from dash_ext.records.reports import Reading
 from dash_ext.store.liveness import now
 
 _PASS_ALLOWANCE, _NORM_ALLOWANCE = 0.14, 0.004
-# How passes over the layers and gradient norms share the budget.
-PASS_PART, NORM_PART = 0.75, 0.25
+# How passes over the layers and gradient norms share the budget. The rest is for what else holds
+# up the loop: renewing the models' reports, and looking at what holds memory.
+PASS_PART, NORM_PART = 0.6, 0.15
 
 
 class _Arriving(NamedTuple):

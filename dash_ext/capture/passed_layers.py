@@ -7,7 +7,7 @@ import numpy as np
 
 from dash_ext.capture import settings
 from dash_ext.capture.arguments import NO_STEP
-from dash_ext.capture.health import Health
+from dash_ext.capture.health import NORM_PART, PASS_PART, Health
 from dash_ext.capture.metrics import MetricQueue
 from dash_ext.capture.models import Cell, WatchedModels
 from dash_ext.capture.watching import Watch
@@ -19,6 +19,8 @@ from dash_ext.records.layers import ACTIVATION, GRADIENT, UPDATE, WEIGHT
 
 # Of each weight, at most this many values are kept until the next step.
 _MOST_KEPT = 1 << 16
+# Here no gradient norm is taken between passes.
+_PART = PASS_PART + NORM_PART
 _UNAVAILABLE = {
     ACTIVATION: "they are seen only in a PyTorch model with an optimizer",
     GRADIENT: "none were passed to `watch`",
@@ -93,7 +95,7 @@ class _Passed:
         self._begun: _Begun | None = None
 
     def is_due(self, models: int) -> bool:
-        return self._begun is not None or self._pace.is_due(self._calls, 1 / models)
+        return self._begun is not None or self._pace.is_due(self._calls, _PART / models)
 
     def count(self, has_gradients: bool) -> None:
         self._health.budget.tick()
@@ -110,7 +112,7 @@ class _Passed:
             self._add_updates(self._begun, weights, step)
             self._begun.seconds += time.perf_counter() - began
             self.finish()
-            began, wanted = time.perf_counter(), self._pace.is_due(self._calls, 1)
+            began, wanted = time.perf_counter(), self._pace.is_due(self._calls, _PART)
         if wanted:
             self._begun = _begin(weights, call.gradients, step, in_loop)
             self._begun.seconds = time.perf_counter() - began

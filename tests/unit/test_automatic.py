@@ -276,10 +276,10 @@ def test_collection_keeps_to_its_budget_and_says_what_it_took(monkeypatch):
     recording = recording_of()
     rows = recording.layers().to_pylist()
     steps = sorted({row["step"] for row in rows if row["role"] == "update"})
-    assert len(steps) == 5
+    assert len(steps) == 4
     assert steps[0] == 0
     readings = {row["name"]: row["value"] for row in recording.resources().to_pylist()}
-    assert readings["layers.cost"] == pytest.approx(0.75, abs=0.02)
+    assert readings["layers.cost"] == pytest.approx(0.6, abs=0.02)
     assert readings["layers.budget"] == 1
     assert max(values("auto/step_time")) == pytest.approx(0.2)
 
@@ -295,7 +295,7 @@ def test_no_pass_is_taken_that_neither_the_allowance_nor_the_budget_covers(monke
     monkeypatch.setattr(updates.SampledStep, "finish", timed)
     began = time.perf_counter()
     train(mlp(), steps=400, after=clock.takes(0.2))
-    assert len(shares) >= 5
+    assert len(shares) >= 4
     assert max(shares[1:]) <= 0.01
 
 
