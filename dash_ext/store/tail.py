@@ -102,7 +102,7 @@ class Tail:
                 run = []
             self._offset, self.rows = block.end, block.first_row + block.rows
             self.closed = block.label == seals.CLOSE
-            if block.label == self._table and self.rows > self._skip_rows:
+            if block.label == self._table and block.rows and self.rows > self._skip_rows:
                 run.append(block)
         self.loose_bytes = 0 if self.closed else max(0, size - self._offset)
         if run:

@@ -210,3 +210,8 @@ def test_joining_finds_the_same_blocks_wherever_bytes_are_lost_or_doubled(labels
         patch.setattr(seals, "_WINDOW", window)
         assert_joining_changes_nothing(data)
         assert_joining_changes_nothing(data[:cut] + data[resumed:])
+
+
+def test_a_block_without_rows_is_passed_over(job):
+    rewrite(job, 9, losses_at([]))
+    assert len(rows_of(cursor_of(job).read())) == (WORLD - 1) * BLOCKS * BLOCK_ROWS
