@@ -17,6 +17,14 @@ MAX_NAMES = 256
 _SENT_VALUES, _FEWEST_SENT = 1 << 16, 4
 
 
+class Break(NamedTuple):
+    """A curve's first NaN or Inf, and how many it has."""
+
+    step: int
+    value: float
+    nonfinite: int
+
+
 class Grid:
     """One metric's sums, with a row for each worker and a column for each stretch of steps.
 
@@ -29,6 +37,8 @@ class Grid:
         # The number of values, and the sums of their steps and of the values themselves.
         self._sums: Array = np.zeros((3, 0, 0))
         self.latest: Array = np.zeros(0)
+        # By the worker's number.
+        self.breaks: dict[int, Break] = {}
 
     def extend(self, workers: Array, steps: Array, values: Array, all_workers: int) -> None:
         most = min(_MOST_BINS, max(_FEWEST_BINS, _ALL_BINS // all_workers))
@@ -53,6 +63,17 @@ class Grid:
                 sums[top:].reshape(-1)[: len(added)] += added
         ends = np.flatnonzero(np.append(workers[1:] != workers[:-1], True))
         self.latest[workers[ends]] = values[ends]
+        if not (finite := np.isfinite(values)).all():
+            self._note_breaks(*(array[~finite] for array in (workers, steps, values)))
+
+    def _note_breaks(self, workers: Array, steps: Array, values: Array) -> None:
+        found = np.unique(workers, return_index=True, return_counts=True)
+        for worker, row, count in zip(*(array.tolist() for array in found), strict=True):
+            first = self.breaks.get(worker) or Break(steps.item(row), values.item(row), 0)
+            self.breaks[worker] = first._replace(nonfinite=first.nonfinite + count)
+
+    def count(self, worker: int) -> int:
+        return int(self._sums[0, worker].sum())
 
     def _regridded(self, shift: int, first: int, shape: tuple[int, int, int]) -> Array:
         sums, held, start = np.zeros(shape), self._sums, self._first
@@ -132,6 +153,9 @@ class WorkerCurves:
     def grid(self, name: str) -> Grid | None:
         number = self._names.get(name, MAX_NAMES)
         return self._grids[number] if number < len(self._grids) else None
+
+    def grids(self) -> dict[str, Grid]:
+        return dict(zip(self._names, self._grids, strict=False))
 
     def part(self) -> Part:
         logged = [grid.logged for grid in self._grids]

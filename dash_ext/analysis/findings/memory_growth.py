@@ -35,7 +35,7 @@ def find(run: Run) -> Iterator[Finding]:
             # A list of graphs on a GPU also has their nodes on the host, and every rank has one.
             if finding.subject not in told:
                 told.add(finding.subject)
-                yield located(run, event.worker, finding)
+                yield located(run, [event.worker], finding)
 
 
 def _findings(run: Run, event: Event) -> Iterator[Finding]:

@@ -3,15 +3,17 @@
 import math
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from dash_ext.analysis.findings.finding import Finding, Link
 from dash_ext.analysis.findings.rank_words import located
 from dash_ext.analysis.findings.run import Event, Run
-from dash_ext.analysis.findings.trends import Trend
+from dash_ext.analysis.worker_curves import Break
 from dash_ext.records import automatic, breakdowns
 from dash_ext.records.breakdowns import BACKWARD, Breakdown
 from dash_ext.records.layers import ACTIVATION, WEIGHT
 from dash_ext.records.structs import from_row
+from dash_ext.store.layout import worker_order
 
 _LOOK_CLOSER = (
     "`dash_ext.configure(stop_on_non_finite=True, replay_non_finite=True)` stops at that batch and "
@@ -30,28 +32,52 @@ _REMEDIES = {
 _OVERFLOW = "Lower the learning rate, clip gradients, or scale the data down."
 
 
+class _Broken(NamedTuple):
+    """One worker's curve of a loss."""
+
+    name: str
+    worker: str
+    first: Break
+    points: int
+    last: float
+
+
 def find(run: Run) -> Iterator[Finding]:
-    losses = {n: t for n, t in run.trends.by_name.items() if t.broken and _is_loss(n)}
+    losses = [one for one in _broken(run) if _is_loss(one.name)]
     # A run that has recovered, as after one bad batch, is not lost.
-    lasting = any(not math.isfinite(trend.last) for trend in losses.values())
+    lasting = any(not math.isfinite(one.last) for one in losses)
     traced = run.evidence(breakdowns.RULE)
     if traced:
         # One rank's NaN reaches the others with its gradients, a step later.
         firsts = {event.worker: event for event in reversed(traced)}
         first = min(reversed(firsts.values()), key=lambda event: event.details["at"])
-        yield located(run, first.worker, _traced(first, serious=lasting or not losses))
+        yield located(run, [first.worker], _traced(first, serious=lasting or not losses))
     elif losses:
-        name = min(losses, key=lambda n: ((losses[n].broken or (0,))[0], n == automatic.LOSS))
-        yield _untraced(run, name, losses[name], serious=lasting)
+        losses.sort(key=lambda o: (o.first.step, o.name == automatic.LOSS, worker_order(o.worker)))
+        loss = losses[0]
+        alike = [o.worker for o in losses if (o.name, o.first.step) == (loss.name, loss.first.step)]
+        yield located(run, alike, _untraced(run, loss, serious=lasting))
     else:
         yield from _in_weights(run)
+
+
+def _broken(run: Run) -> Iterator[_Broken]:
+    grids, workers = run.across.grids(), list(run.across.numbers)
+    for name, grid in grids.items():
+        for row, first in grid.breaks.items():
+            yield _Broken(name, workers[row], first, grid.count(row), grid.latest.item(row))
+    for name, trend in run.trends.by_name.items():
+        if trend.broken and name not in grids:
+            first = Break(*trend.broken, trend.nonfinite)
+            yield _Broken(name, run.trends.workers[name], first, trend.count, trend.last)
 
 
 def _is_loss(name: str) -> bool:
     if name.startswith(automatic.PREFIX):
         return name.split("/")[1] == "loss"
     # The best so far begins as Inf.
-    return not re.search(r"(?<![a-z])(best|min|lowest)(?![a-z])", name, re.I)
+    is_best = re.search(r"(?<![a-z])(best|min|lowest)(?![a-z])", name, re.I)
+    return "loss" in name.lower() and not is_best
 
 
 def _word(value: float) -> str:
@@ -123,10 +149,9 @@ def _between(found: Breakdown) -> str:
     return ", ".join([f"in {phase}" if found.phase else "in the model", *places])
 
 
-def _untraced(run: Run, name: str, trend: Trend, *, serious: bool) -> Finding:
-    assert trend.broken is not None
-    step, value = trend.broken
-    facts = [f"{trend.nonfinite:,} of its {trend.count:,} values are not finite."]
+def _untraced(run: Run, loss: _Broken, *, serious: bool) -> Finding:
+    name, (step, value, nonfinite) = loss.name, loss.first
+    facts = [f"{nonfinite:,} of its {loss.points:,} values are not finite."]
     for (_, role), sampled in sorted(run.passes.broken.items(), key=lambda item: item[1].step)[:1]:
         layer = next(n for n, row in sampled.rows.items() if row["nan"] or row["posinf"])
         facts.append(
@@ -136,8 +161,8 @@ def _untraced(run: Run, name: str, trend: Trend, *, serious: bool) -> Finding:
     facts.append("The layer is not known, since the value was seen only afterwards.")
     advice = _LOOK_CLOSER if automatic.STEP_TIMES[-1] in run.trends.by_name else _OVERFLOW
     verdict = f"`{name}` turned {_word(value)}"
-    evidence = " ".join(facts)
-    return Finding(breakdowns.RULE, step, name, verdict, evidence, advice, serious, Link(name))
+    link = Link(name, worker=loss.worker if len(run.roster.states) > 1 else None)
+    return Finding(breakdowns.RULE, step, name, verdict, " ".join(facts), advice, serious, link)
 
 
 def _in_weights(run: Run) -> Iterator[Finding]:

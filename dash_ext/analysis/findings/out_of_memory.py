@@ -29,7 +29,7 @@ _IMPOSSIBLE = "No memory that you free would be enough: check the shapes in the 
 def find(run: Run) -> Iterator[Finding]:
     latest = {event.details["device"]: event for event in run.evidence(OUT_OF_MEMORY)}
     for device, event in latest.items():
-        yield located(run, event.worker, _finding(run, device, event))
+        yield located(run, [event.worker], _finding(run, device, event))
 
 
 def _split(run: Run, device: str, event: Event) -> dict[str, int | None]:

@@ -35,12 +35,14 @@ def after_step(state: WorkerState) -> str:
     return "" if state.step is None else f" after step {state.step:,}"
 
 
-def located(run: Run, worker: str, finding: Finding) -> Finding:
-    """Of several workers, it says which one it is about."""
+def located(run: Run, workers: Sequence[str], finding: Finding) -> Finding:
+    """Of several workers, it says which ones it is about."""
     if len(run.roster.states) < 2:
         return finding
-    ranks = [rank for rank, state in run.roster.ranks.items() if state.worker_id == worker]
-    who = named(ranks) if ranks else f"worker {worker}"
+    wanted = set(workers)
+    ranks = [rank for rank, state in run.roster.ranks.items() if state.worker_id in wanted]
+    more = f" and {len(workers) - 1:,} more" * (len(workers) > 1)
+    who = named(ranks) if ranks else f"worker {workers[0]}{more}"
     return dataclasses.replace(finding, verdict=f"{capital(who)}: {finding.verdict}")
 
 

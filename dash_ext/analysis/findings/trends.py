@@ -93,7 +93,7 @@ class Trends:
 
     def __init__(self) -> None:
         self.by_name: dict[str, Trend] = {}
-        self._workers: dict[str, str] = {}
+        self.workers: dict[str, str] = {}
 
     def training_loss(self) -> tuple[str, Trend] | None:
         """None where several models have one: adversaries' losses are not meant to fall."""
@@ -128,7 +128,7 @@ class Trends:
         steps, values = columns.to_numpy(batch["step"]), columns.to_numpy(batch["value"], np.nan)
         for (worker, name), rows in groups(batch, ("worker_id", "name")):
             if name not in self.by_name and len(self.by_name) < _MAX_TRENDS:
-                self.by_name[name], self._workers[name] = Trend(), worker
-            if self._workers.get(name) == worker:
+                self.by_name[name], self.workers[name] = Trend(), worker
+            if self.workers.get(name) == worker:
                 own = slice(None) if len(rows) == len(batch) else rows
                 self.by_name[name].extend(steps[own], values[own])
