@@ -121,6 +121,16 @@ def _was_terminated(folder: Path) -> bool:
         return False
 
 
+def terminated_at(folder: Path, heartbeat: Heartbeat) -> int | None:
+    """When SIGTERM came, unless a copy has lost that."""
+    try:
+        found = (folder / TERMINATION_FILE).lstat()
+    except OSError:
+        return None
+    time = found.st_mtime_ns // 1000
+    return time if found.st_size and abs(time - heartbeat.time) < STALE_SECONDS * 1e6 else None
+
+
 def _read(folder: Path) -> Heartbeat | None:
     note: dict[str, Any] = {"rows": {}, "world": None}
     note |= read_note(f"{folder}{os.sep}{HEARTBEAT_FILE}") or {}

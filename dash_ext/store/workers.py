@@ -11,8 +11,8 @@ from typing import Any
 from dash_ext.records import columns
 from dash_ext.records.errors import FormatError
 from dash_ext.store import layout
-from dash_ext.store.layout import LIVE, Worker
-from dash_ext.store.liveness import RUNNING, Heartbeat, read_heartbeat
+from dash_ext.store.layout import FIRST_WORKER, LIVE, Worker
+from dash_ext.store.liveness import RUNNING, Heartbeat, read_heartbeat, terminated_at
 from dash_ext.store.notes import is_plain_file
 from dash_ext.store.tail import Tail
 
@@ -33,6 +33,8 @@ class WorkerState:
     memory: list[dict[str, object]] = field(default_factory=list)
     # How many ranks its job has, if it is one and that is known.
     world: int | None = None
+    # When SIGTERM ended it, if it is a rank and that is known.
+    terminated: int | None = None
     # By table, how many rows its files held at the last heartbeat.
     rows: dict[str, int] = field(default_factory=dict, compare=False)
 
@@ -70,8 +72,12 @@ def survey(session: Path) -> list[WorkerState]:
     for worker in {worker.worker_id: worker for worker in layout.workers(session)}.values():
         if (beat := read_heartbeat(worker.folder)) is not None:
             step = _highest(worker, beat, ended=beat.status in ("killed", "interrupted"))
-            fields = (beat.status, beat.time, step, beat.memory, beat.world, beat.rows)
+            told = terminated_at(worker.folder, beat) if beat.status == "interrupted" else None
+            fields = (beat.status, beat.time, step, beat.memory, beat.world, told, beat.rows)
             states.append(WorkerState(worker.worker_id, worker.attempt, *fields))
+    if any(one.worker_id == FIRST_WORKER and one.attempt and not one.world for one in states):
+        # A process by itself has resumed the session.
+        states = [s for s in states if not (s.world and s.worker_id.isdecimal())]
     ranked = [one for one in states if one.world]
     world = max(ranked, key=lambda one: (one.attempt, one.updated)).world if ranked else None
     return [

@@ -130,6 +130,15 @@ def test_a_job_resumes_a_session_by_name_also_with_fewer_ranks(tmp_path):
     assert [by_worker(recording, "x")[rank, 1] for rank in "01"] == [[(6, 2)]] * 2
 
 
+def test_one_process_resumes_the_session_of_a_job_that_was_killed(tmp_path):
+    code = "dash_ext.start('job').flush(); os.kill(os.getpid(), 9)"
+    ranks = [start_rank(tmp_path, code, **by_hand(rank)) for rank in range(2)]
+    assert [rank.wait(60) for rank in ranks] == [-9, -9]
+    finish(start_rank(tmp_path, "dash_ext.start(resume='job'); dash_ext.log({'x': 2})"))
+    (recording,) = recordings()
+    assert (recording.status, recording.findings()) == ("finished", [])
+
+
 def test_each_rank_s_second_session_is_shared_too_and_rank_0_names_them(tmp_path):
     code = """
         for n in range(2):

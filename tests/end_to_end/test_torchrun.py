@@ -178,6 +178,27 @@ train(rank, 12, die)
     assert [(f.rule, f.subject, f.step) for f in export.findings()] == [("dead-rank", "rank 0", 9)]
 
 
+def test_the_rank_that_got_sigterm_is_named_and_not_those_that_it_took_along(tmp_path):
+    code = """
+import dash_ext
+session = dash_ext.start()
+dist.init_process_group("gloo")
+rank = dist.get_rank()
+
+def end(step):
+    if step == 6 and rank == 1:
+        session.flush()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+train(rank, 12, end)
+"""
+    assert torchrun(tmp_path, code, "--monitor-interval=3", check=False).returncode
+    (session,) = recordings()
+    (finding,) = dash_ext.open(session.export("job.arrow")).findings()
+    assert (finding.rule, finding.subject, finding.step) == ("dead-rank", "rank 1", 5)
+    assert "got SIGTERM" in finding.verdict
+
+
 def test_ranks_that_torch_spawns_need_no_code_and_the_one_that_raises_is_named(tmp_path):
     code = """
 def work(rank):

@@ -188,6 +188,54 @@ def test_a_rank_that_finishes_before_its_peers_is_named(make_job):
     assert [(one.subject, "finished" in one.verdict) for one in findings(job)] == [("rank 1", True)]
 
 
+@pytest.mark.parametrize(
+    ("signals", "lost", "expected"),
+    [
+        ({2: 0, 0: 0.1, 1: 0.1, 3: 0.1}, None, [("rank 2", False)]),
+        ({2: 0, 0: 0.015, 3: 0.015}, 0.01, [("rank 2", True)]),
+        ({2: 0, 3: 0.001}, None, [("ranks 2 and 3", True)]),
+        ({0: 0, 1: 0.001, 2: 0.002, 3: 0.012}, None, []),
+        ({0: 0.1, 2: 0.1, 3: 0.3}, 0.01, []),
+        ({2: 60, 0: 70, 1: 70, 3: 70}, None, []),
+    ],
+    ids=["launcher follows", "peer fails", "others hang", "cancelled", "error first", "copied"],
+)
+def test_who_got_sigterm_first(make_job, signals, lost, expected):
+    job = make_job(4)
+    job.train(30)
+    created = dash_ext.sessions()["created"].cast("int64")[0].as_py()
+    for rank, seconds in signals.items():
+        job.beat(rank, "interrupted")
+        note = job.files[rank].worker.folder / "terminated.txt"
+        note.write_text("Stack")
+        os.utime(note, (created / 1e6 + seconds,) * 2)
+    if lost is not None:
+        job.event(1, "exception", "RuntimeError", when=int(lost * 1e6))
+        job.event(1, "status", "failed", exception="RuntimeError: Connection closed by peer")
+        job.beat(1, "failed")
+    assert [(one.subject, one.serious) for one in findings(job)] == expected
+
+
+@pytest.mark.parametrize("world", [2, 20])
+@pytest.mark.parametrize("spreads", [False, True])
+def test_a_nan_in_any_rank_s_own_loss_is_found(make_job, world, spreads):
+    job, last = make_job(world), world - 1
+    job.train(30)
+    job.train(2, losses={last: [1, np.nan]})
+    job.train(3, losses=dict.fromkeys(range(world), np.nan) if spreads else None)
+    (finding,) = findings(job)
+    assert (finding.step, finding.serious) == (31, spreads)
+    assert finding.verdict == f"Rank {last}: `auto/loss` turned NaN"
+    assert finding.evidence.startswith(f"{4 if spreads else 1} of its 35 values are not finite.")
+
+
+def test_ranks_whose_losses_break_at_one_step_are_named_together(make_job):
+    job = make_job(8)
+    job.train(30)
+    job.train(1, losses=dict.fromkeys(range(8), np.inf))
+    assert [one.verdict for one in findings(job)] == ["Ranks 0–7: `auto/loss` turned Inf"]
+
+
 @pytest.mark.parametrize("moving", [False, True])
 def test_a_rank_that_is_at_work_by_itself_is_not_lost(make_job, moving):
     job = make_job(2)

@@ -22,6 +22,8 @@ _AFTERMATH = re.compile(
     re.I,
 )
 _MAX_QUOTE = 300
+# A launcher that ends a whole job sends its signals within this time.
+_AT_ONCE_SECONDS = 0.02
 _FATES = {
     RUNNING: "still running",
     "interrupted": "told to end",
@@ -63,7 +65,7 @@ def find(run: Run) -> Iterator[Finding]:
         yield raised
     elif first is not None:
         yield _died(run, dead, first, numbers)
-    elif left := _left_early(run):
+    elif left := _left_early(run) or _terminated(run):
         yield left
 
 
@@ -144,5 +146,38 @@ def _left_early(run: Run) -> Finding | None:
         " ".join(["Another rank then lost its connection.", *_others(run, states)]),
         "Give every rank as many batches, as `DistributedSampler` does, or use DDP's `join()`.",
         serious=True,
+        _link=Link(worker=states[0].worker_id),
+    )
+
+
+def _terminated(run: Run) -> Finding | None:
+    """Ranks that SIGTERM ended before anything had happened to the others."""
+    ranks = run.roster.ranks
+    told = {rank: state.terminated for rank, state in ranks.items() if state.terminated}
+    if not told:
+        return None
+    began = min(told.values())
+    failures = [one for state in ranks.values() if (one := run.roster.member(state).failure)]
+    # After the first lost connection, a signal is the launcher's answer to it.
+    until = min([began + _AT_ONCE_SECONDS * 1e6, *(time for time, _ in failures)])
+    first = sorted((rank for rank, time in told.items() if time <= until), key=told.__getitem__)
+    others = [state for rank, state in ranks.items() if rank not in first]
+    ended_before = any(
+        state.status == "interrupted" and not state.terminated and state.updated < began
+        for state in others
+    )
+    if not first or ended_before or all(state.status == "finished" for state in others):
+        return None
+    states = [ranks[rank] for rank in first]
+    return Finding(
+        RULE,
+        states[0].step,
+        named(first),
+        f"{capital(named(first))}{on_host(run, states)} got SIGTERM{after_step(states[0])}, "
+        "before the others",
+        " ".join([f"The signal ended {named(first)} at once.", *_others(run, states)]),
+        "Look for who sent it: a scheduler that took the machine back, `earlyoom`, or `kill`. If "
+        "you cancelled the job, this is only where the signal arrived first.",
+        serious=bool(failures) or any(state.status == RUNNING for state in others),
         _link=Link(worker=states[0].worker_id),
     )
