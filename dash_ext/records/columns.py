@@ -142,11 +142,23 @@ def decoded(
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
+def encoded(column: pa.Array) -> pa.Array:
+    """`dictionary_encode`, which itself would import `pyarrow.compute` into a training process.
+
+    That takes 30 ms of the GIL, to write docstrings. The function below it takes none.
+    """
+    try:
+        from pyarrow._compute import call_function
+    except ImportError:
+        return column.dictionary_encode()
+    return call_function("dictionary_encode", [column])
+
+
 def codes(column: pa.Array) -> tuple[Array, list[Any]]:
     """A string column as a code a row and each code's string. Nulls get the last code, None."""
-    encoded = column.dictionary_encode()
-    labels = [*encoded.dictionary.to_pylist(), None]
-    return to_numpy(encoded.indices, null=len(labels) - 1), labels
+    coded = encoded(column)
+    labels = [*coded.dictionary.to_pylist(), None]
+    return to_numpy(coded.indices, null=len(labels) - 1), labels
 
 
 def keep(batch: pa.RecordBatch, column: str, wanted: Sequence[str]) -> pa.RecordBatch:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from dash_ext.records import columns
 from dash_ext.records.errors import FormatError
 from dash_ext.store import atomic
 from dash_ext.store.layout import COMPACTED
@@ -35,14 +36,14 @@ def compact(live: Path, table: str) -> None:
     """Replace `live`. At every moment one of the two files is whole."""
     tail = Tail(live.name, table)
     with live.open("rb") as file:
-        batches = list(tail.read(file))
+        batches = [batch for run in tail.runs(file) for batch in run.table().to_batches()]
     if tail.losses or tail.loose_bytes:
         raise FormatError(f"{live} is damaged, and is kept as it is")
     if not batches:
         return
     rows = pa.concat_batches(batches)
     arrays = [
-        column.dictionary_encode() if name in _REPETITIVE else column
+        columns.encoded(column) if name in _REPETITIVE else column
         for name, column in zip(rows.schema.names, rows.columns, strict=True)
     ]
     rows = pa.RecordBatch.from_arrays(arrays, rows.schema.names, metadata=rows.schema.metadata)

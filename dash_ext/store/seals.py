@@ -41,6 +41,24 @@ def _seal(label: str, start: int, end: int, first_row: int, rows: int) -> bytes:
 _BLANK = _seal("", 0, 0, 0, 0)
 
 
+class _Sink:
+    """A file whose bytes are handed on without a copy, since fresh memory is slow to touch."""
+
+    closed = False
+
+    def __init__(self) -> None:
+        self.data = bytearray()
+
+    def write(self, piece: bytes) -> None:
+        self.data += piece
+
+    def flush(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
 class Sealer:
     """Turns record batches into the bytes of an IPC stream or, if `finished`, a zstd IPC file.
 
@@ -48,7 +66,7 @@ class Sealer:
     """
 
     def __init__(self, sample: pa.RecordBatch, *, finished: bool) -> None:
-        self._sink = io.BytesIO()
+        self._sink = _Sink()
         self._empty = sample.slice(0, 0)
         self._offset = 0
         self._rows = 0
@@ -83,9 +101,7 @@ class Sealer:
 
     def _written(self) -> bytearray:
         self._buffer.flush()
-        data = bytearray(self._sink.getbuffer())
-        self._sink.seek(0)
-        self._sink.truncate()
+        data, self._sink.data = self._sink.data, bytearray()
         return data
 
 

@@ -39,13 +39,16 @@ class Run(NamedTuple):
         last = self.blocks[-1]
         return last.first_row + last.rows - self.blocks[0].first_row - self.skipped
 
-    def decode(self) -> pa.RecordBatch:
+    def table(self) -> pa.Table:
+        """With a chunk for each block, which saves a copy."""
         try:
             table = seals.decode([*self.heading.preamble, *(one.data for one in self.blocks)])
         except seals.MALFORMED as error:
             raise _malformed(self.name, error) from None
-        batch = seals.as_batch(table)
-        return batch.slice(self.skipped) if self.skipped else batch
+        return table.slice(self.skipped) if self.skipped else table
+
+    def decode(self) -> pa.RecordBatch:
+        return seals.as_batch(self.table())
 
 
 def _malformed(name: str, error: Exception) -> FormatError:

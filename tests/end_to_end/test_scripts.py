@@ -26,6 +26,8 @@ def test_recording_imports_no_jupyter_framework_or_pandas(tmp_path):
         dash_ext.watch({"w": np.ones((2, 2))})
         dash_ext.log({"loss": 1.0})
         dash_ext.tensor("x", np.ones(3), full=True)
+        dash_ext.api.finish()
+        assert "pyarrow.compute" not in sys.modules
         dash_ext.export("run.html")
         dash_ext.export("run.arrow")
         heavy = {"IPython", "ipywidgets", "jupyter_server", "torch", "jax", "pandas", "plotly"}
