@@ -26,6 +26,8 @@ _UNREPORTED = "others"
 _IDLE_STEPS, _MOST_NAMED = 10, 20
 # Seconds for which a lane stays open. A step off it costs several times as much.
 _LEAST_LANE, _LONGEST_LANE = 0.8, 1.0
+# A larger budget than this shortens the least in proportion.
+_USUAL_BUDGET = 0.01
 # A rank's own time is known only off the lane. So many steps stay off it, to judge a short job by.
 _TIMED_STEPS = 32
 
@@ -112,7 +114,8 @@ class Training:
         if samples or trainee.wants_norm or not (plain and self._clock.is_alone(trainee)):
             return None
         due = min(member.passes.seconds_left(passes), member.norms.seconds_left(norms))
-        seconds = 0.0 if health.arriving else min(max(due, _LEAST_LANE), _LONGEST_LANE)
+        least = _LEAST_LANE * _USUAL_BUDGET / max(current.layer_budget, _USUAL_BUDGET)
+        seconds = 0.0 if health.arriving else min(max(due, least), _LONGEST_LANE)
         # The step before a sampled one has to come this way, to ask for it.
         steps = min(member.passes.steps_left(member.steps), self._memory.countdown) - 1
         # A lane has no brake of its own.

@@ -299,6 +299,19 @@ def test_no_pass_is_taken_that_neither_the_allowance_nor_the_budget_covers(monke
     assert max(shares[1:]) <= 0.01
 
 
+@pytest.mark.parametrize(("budget", "fewest", "most"), [(0.01, 1, 3), (0.2, 30, 50)])
+def test_a_larger_budget_buys_a_fast_loop_more_passes(monkeypatch, budget, fewest, most):
+    dash_ext.configure(layer_budget=budget)
+    clock, finish = Clock(monkeypatch), updates.SampledStep.finish
+    monkeypatch.setattr(
+        updates.SampledStep, "finish", lambda self: clock.takes(0.001)() or finish(self)
+    )
+    monkeypatch.setattr(updates, "gradient_norm", lambda trainee: clock.takes(0.001)() or 1.0)
+    train(mlp(), steps=1500, after=clock.takes(0.002))
+    steps = set(recording_of().layers()["step"].drop_null().to_pylist())
+    assert fewest <= sum(step > 512 for step in steps) <= most
+
+
 def test_a_budget_of_nothing_leaves_loss_and_rate():
     dash_ext.configure(layer_budget=0)
     train(mlp())
