@@ -58,7 +58,8 @@ def number(tensor: Any) -> Number:
     if tensor.is_cpu:
         return float(tensor.item())
     with measures.unseen():
-        return tensor.detach().reshape(()).to(torch.float32, copy=True)
+        wide = torch.float64 if tensor.dtype == torch.float64 else torch.float32
+        return tensor.detach().reshape(()).to(wide, copy=True)
 
 
 class _Account:
