@@ -13,6 +13,7 @@ NAMES = (
     "dashboard",
     "sessions",
     "workers",
+    "gpu",
 )
 
 print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")

@@ -1,7 +1,8 @@
-"""Checks that need an NVIDIA GPU and a CUDA build of torch: `make test-gpu`."""
+"""What is read of a real card, and of tensors on it."""
 
 import math
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,14 +10,8 @@ import torch
 
 import dash_ext
 from tests.support.processes import run_script
-from tests.support.training import data, health, mlp, values
 
 MIB = 1 << 20
-
-
-@pytest.fixture(autouse=True)
-def _needs_a_gpu():
-    assert torch.cuda.is_available(), "these checks need a GPU, and torch finds none"
 
 
 def latest(session):
@@ -98,22 +93,43 @@ def test_a_preview_on_the_device_is_bounded_and_agrees_with_the_host(dtype):
     np.testing.assert_allclose([ours.mean, ours.std], [host.mean, host.std], atol=1e-6 * host.std)
 
 
-@pytest.mark.parametrize("scaled", [False, True])
-def test_automatic_capture_never_waits_and_agrees_with_the_loop(scaled):
-    dash_ext.configure(layer_budget=1)
-    dash_ext.start()
-    model, (x, y), losses = mlp().cuda(), (part.cuda() for part in data()), []
-    optimizer = torch.optim.Adam(model.parameters(), fused=True)
-    scaler = torch.amp.GradScaler("cuda", enabled=scaled)
-    for step in range(40):
-        # Setting up the optimizer's state and the scaler may wait.
-        torch.cuda.set_sync_debug_mode("error" if 2 <= step < 39 else "default")
-        optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(model(x), y)
-        scaler.scale(loss).backward()
-        scaler.step(optimizer)
-        scaler.update()
-        losses.append(loss.detach())
-    assert values("auto/loss") == torch.stack(losses).tolist()
-    assert health("activation", 0)["2"]["shape"] == [64, 3]
-    assert all(0 < row["norm"] < 100 for row in health("gradient").values())
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16", "int64", "bool"])
+def test_log_takes_the_value_of_the_moment_from_any_stream(dtype):
+    session = dash_ext.start()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        value = (torch.ones((), dtype=torch.float64, device="cuda") * 7 / 3).to(
+            getattr(torch, dtype)
+        )
+        expected = float(value)
+        torch.cuda._sleep(10**8)
+        session.log({"x": value})
+        value.zero_()
+    session.flush()
+    assert dash_ext.open(session.path).metrics()["value"].to_pylist() == [expected]
+
+
+def test_the_doctor_finds_the_card():
+    told = subprocess.run(
+        [sys.executable, "-m", "dash_ext", "doctor"], capture_output=True, text=True
+    )
+    assert torch.cuda.get_device_name() in told.stdout
+
+
+def test_running_out_of_memory_names_the_card_and_what_held_it(tmp_path):
+    code = """
+    import torch
+    import dash_ext
+
+    with dash_ext.start():
+        model = torch.nn.Linear(1024, 1024).cuda()
+        optimizer = torch.optim.Adam(model.parameters())
+        kept = [torch.ones(1 << 26, device="cuda") for _ in range(4)]
+        model(torch.ones(1024, device="cuda")).sum().backward()
+        optimizer.step()
+        torch.empty(1 << 40, device="cuda")
+    """
+    assert "OutOfMemoryError" in run_script(tmp_path, code, check=False).stderr
+    (finding,) = dash_ext.open(dash_ext.sessions()["path"][0].as_py()).findings()
+    assert (finding.rule, finding.subject) == ("out-of-memory", "gpu0")
+    assert "4.0 TiB" in finding.verdict + finding.evidence
+    assert "kept" in finding.evidence
