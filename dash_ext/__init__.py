@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from dash_ext.api import Session, export, log, start, tensor, watch
 from dash_ext.capture.settings import configure
+from dash_ext.media.audio import Audio
+from dash_ext.media.confusion import Confusion
+from dash_ext.media.images import Image
 from dash_ext.records.device import Device
 from dash_ext.records.errors import FormatError, RecordingWarning
 from dash_ext.records.version import __version__
@@ -18,13 +21,17 @@ if TYPE_CHECKING:
     from dash_ext.display.model_summary import Summary, summary
     from dash_ext.display.tensor_preview import Preview, preview
     from dash_ext.findings.finding import Finding
-    from dash_ext.recording import Recording, sessions
+    from dash_ext.recording import Recording
     from dash_ext.recording import open_recording as open
+    from dash_ext.sweeps import metrics, sessions
 
 __all__ = [
+    "Audio",
+    "Confusion",
     "Device",
     "Finding",
     "FormatError",
+    "Image",
     "Preview",
     "Recording",
     "RecordingWarning",
@@ -34,6 +41,7 @@ __all__ = [
     "configure",
     "export",
     "log",
+    "metrics",
     "open",
     "preview",
     "sessions",
@@ -49,9 +57,10 @@ _ON_FIRST_USE = {
     "Preview": ("display.tensor_preview", "Preview"),
     "Recording": ("recording", "Recording"),
     "Summary": ("display.model_summary", "Summary"),
+    "metrics": ("sweeps", "metrics"),
     "open": ("recording", "open_recording"),
     "preview": ("display.tensor_preview", "preview"),
-    "sessions": ("recording", "sessions"),
+    "sessions": ("sweeps", "sessions"),
     "summary": ("display.model_summary", "summary"),
 }
 

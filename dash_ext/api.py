@@ -3,7 +3,7 @@ the rest to `capture/sessions`.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -16,7 +16,7 @@ from dash_ext.capture.sessions.recorder import Recorder
 from dash_ext.capture.settings import Rules
 from dash_ext.records.config.encoding import encode_config
 from dash_ext.records.device import Default
-from dash_ext.store.files import launched, layout
+from dash_ext.store.files import annotations, launched, layout
 from dash_ext.store.files.layout import StrPath
 from dash_ext.store.index import catalog
 
@@ -95,7 +95,8 @@ class Session:
     def log(self, values: Mapping[str, Any], step: int | None = None) -> None:
         """Record numbers, NumPy scalars or one-element tensors. Nested dicts become `a/b`.
 
-        A value of None is left out.
+        It also takes text, PIL images, matplotlib and plotly figures, pandas, polars and Arrow
+        tables, `Image`, `Audio`, `Confusion`, and lists of those. A value of None is left out.
         """
         recorder = self._last_known
         if recorder.may_move or recorder.closed:
@@ -150,21 +151,25 @@ def start(
     config: object = None,
     resume: StrPath | None = None,
     step: int | None = None,
+    tags: str | Iterable[str] | None = None,
 ) -> Session:
     """Begin a session and make it the current one. The session before it is closed.
 
     `resume` continues a session, given by its folder, id or name, as a new attempt. `step` is the
     first step of calls that give none: by default 0, or on resuming the one after the highest.
+    `tags` are added to any that the session has.
     """
     # Everything is checked first, so that a wrong call leaves the current session as it is.
     if name is not None:
         check_name(name, "a session")
     encoded = None if config is None else encode_config(config)
     first_step = None if step is None else check_step(step)
+    listed = [tags] if isinstance(tags, str) else list(tags or ())
+    own_tags = tuple(annotations.checked_tags(listed))
     folder = layout.resolve_root(root)
     resumed = None if resume is None else catalog.find_session(resume, folder)
     request = StartRequest(
-        name, folder if root else None, encoded, resumed, first_step, implicit=False
+        name, folder if root else None, encoded, resumed, first_step, implicit=False, tags=own_tags
     )
     return session_of(lifecycle.start(request))
 

@@ -39,22 +39,6 @@ _OTHER_FILES = re.compile(
     r"[ct]sv|txt|json|jsonl|ndjson|ya?ml|xml|md|xlsx?|ods|parquet|pq|orc|arrows|h5|hdf5|np[yz]|pkl"
     r"|pickle|pth?|db|sqlite3?|duckdb|ipynb|pdf|png|jpe?g|svg|zip|tar|t?gz|bz2|xz|zst"
 )
-_SESSION_LIST = pa.schema(
-    [
-        *((name, pa.string()) for name in ("session_id", "name", "status")),
-        ("created", tables.TIME),
-        ("updated", tables.TIME),
-        ("step", pa.int64()),
-        ("origin", pa.string()),
-        ("path", pa.string()),
-        ("tags", pa.list_(pa.string())),
-        ("note", pa.string()),
-        ("hidden", pa.bool_()),
-        ("state", pa.string()),
-        ("duration", pa.float64()),
-        ("label", pa.string()),
-    ]
-)
 
 
 class Recording:
@@ -110,6 +94,10 @@ class Recording:
 
     def events(self) -> pa.Table:
         return self._table("events")
+
+    def media(self) -> pa.Table:
+        """A row for each item, with `name`, `mime`, `caption` and its bytes as `data`."""
+        return self._table("media")
 
     def _table(self, table: str) -> pa.Table:
         cursor, schema = self._archive.cursor(table), tables.SCHEMAS[table]
@@ -236,10 +224,3 @@ def open_recording(path: StrPath, *, salvage: bool = False) -> Recording:
             f"{os.fspath(path)!r} in {root}"
         )
     return Recording(catalog.open_archive(found, salvage=salvage))
-
-
-def sessions(root: StrPath | None = None) -> pa.Table:
-    """A row for each session in `root`, the oldest first."""
-    found = catalog.list_sessions(layout.resolve_root(root))
-    rows = [vars(info) | {"path": str(path)} for path, info in found]
-    return pa.Table.from_batches([columns.build_batch(rows, _SESSION_LIST)])

@@ -13,7 +13,7 @@ from dash_ext.recording import Recording
 from dash_ext.records.device import Device
 from dash_ext.store.files.layout import StrPath
 
-__all__ = ["Dashboard", "DeviceMemory", "ParameterCounts", "TensorPreview"]
+__all__ = ["Dashboard", "DeviceMemory", "Media", "ParameterCounts", "TensorPreview"]
 
 _Source = Session | Recording | StrPath | None
 
@@ -46,6 +46,15 @@ class DeviceMemory(DashboardWidget):
     def __init__(self, source: _Source = None, *, devices: object = None, **traits: Any) -> None:
         only = [] if devices is None else list(map(str, Device.parse(devices).devices))
         super().__init__(_path(source), "memory", _only=only, **traits)
+
+
+class Media(DashboardWidget):
+    """The logged pictures, text, tables and clips, or only those called `name`."""
+
+    _sections = ("media",)
+
+    def __init__(self, source: _Source = None, *, name: str | None = None, **traits: Any) -> None:
+        super().__init__(_path(source), "media", _only=[] if name is None else [name], **traits)
 
 
 class ParameterCounts(DashboardWidget):

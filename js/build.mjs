@@ -15,9 +15,9 @@ await Promise.all([
     ...common,
     outdir,
     format: 'esm',
-    entryPoints: { treemap: 'src/charts/plotly-treemap.ts' },
+    entryPoints: { treemap: 'src/charts/plotly-treemap.ts', sweep: 'src/charts/plotly-sweep.ts' },
     define: { global: 'globalThis' },
-    // plotly asks for a map library's styles, which no treemap needs.
+    // plotly asks for a map library's styles, which we do not need.
     loader: { '.css': 'empty' },
   }),
   build({

@@ -13,15 +13,16 @@ from typing_extensions import NotRequired
 from dash_ext.dashboard.comparison.comparison_query import ComparisonAnswer, ComparisonQuery
 from dash_ext.dashboard.comparison.overview import ComparisonPart, Stroke
 from dash_ext.dashboard.curve_query import CurveAnswer, CurveQuery
+from dash_ext.dashboard.media.recorded import MediaAnswer, MediaQuery
 from dash_ext.dashboard.parts import Parts
-from dash_ext.dashboard.session_list import SessionAlerts, SessionListing
+from dash_ext.dashboard.sessions.session_list import SessionAlerts, SessionListing
 from dash_ext.records.columns import Array
 
 TARGET = Path(__file__).parent / "src/generated/parts.ts"
 # The browser sends these, and may leave out a field that has a default.
-QUERIES = (CurveQuery, ComparisonQuery)
+QUERIES = (CurveQuery, ComparisonQuery, MediaQuery)
 # What views use although no part contains it.
-OTHERS = (CurveAnswer, ComparisonAnswer, SessionListing, SessionAlerts, Stroke)
+OTHERS = (CurveAnswer, ComparisonAnswer, MediaAnswer, SessionListing, SessionAlerts, Stroke)
 # As in `parts.plain`.
 NOT_SENT = {("Finding", "_is_traced"), ("ShownWorker", "rows")}
 SCALARS = {str: "string", int: "number", float: "number", bool: "boolean", type(None): "null"}

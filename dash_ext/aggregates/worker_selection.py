@@ -42,6 +42,10 @@ class WorkerSelection:
 
     def view(self, table: str) -> WorkerFilter:
         def wants(worker: str) -> bool:
+            if table == "media":
+                # Any one rank may be the one that logs pictures.
+                state = self._states.get(worker)
+                return state is None or bool(state.attempt or state.rows.get(table, not state.rows))
             if table in _OF_ALL:
                 return True
             if table == "layers":

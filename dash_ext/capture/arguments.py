@@ -75,7 +75,8 @@ def to_number(name: str, value: Any) -> float | Pending:
     else:
         found = f"a {getattr(value, 'dtype', '')} {type(value).__name__} of shape {tuple(shape)}"
     many = shape is not None or isinstance(value, list | tuple)
-    advice = "; reduce it to one, or record it with tensor()" if many else ""
+    advice = "; reduce it to one, wrap it in Image or Audio, or record it with tensor()"
+    advice = advice if many else ". Text, pictures, figures and tables can be logged too"
     raise TypeError(f"metric {name!r} must be one real number, not {found}{advice}")
 
 

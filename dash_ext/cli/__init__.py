@@ -15,6 +15,7 @@ from dash_ext.records.version import __version__
 _COMMANDS = {
     "list": "list the sessions in a folder",
     "show": "say how a session went: status, findings, metrics, model and environment",
+    "compare": "say where sessions differ, and how each one's metrics ended",
     "export": "write a session as one Arrow file, one HTML page or a folder of tables",
     "import": "bring in TensorBoard logs, and tables of metrics in CSV or JSON Lines",
     "run": "run a Python script and record its training",

@@ -66,7 +66,9 @@ def execute(options: argparse.Namespace) -> int:
             recordings.print_json(reports)
     outcomes = {report["outcome"] for report in reports}
     if outcomes == {importer.EMPTY}:
-        recordings.say(options, "there are no scalars, histograms or hyperparameters to import")
+        recordings.say(
+            options, "there are no scalars, histograms, media or hyperparameters to import"
+        )
     return recordings.FAILED if "failed" in outcomes or outcomes == {importer.EMPTY} else 0
 
 
@@ -87,6 +89,7 @@ def _tell(options: argparse.Namespace, result: importer.Result) -> None:
     if not options.json:
         amounts = [counted(result.points, "point")]
         amounts += [counted(result.histograms, "histogram")] * bool(result.histograms)
+        amounts += [counted(result.media, "media item")] * bool(result.media)
         session, content = f"{result.name} ({result.session_id})", " and ".join(amounts)
         line = {
             importer.IMPORTED: f"Imported {session}: {content}.",

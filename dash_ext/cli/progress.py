@@ -56,6 +56,7 @@ class ArchiveWithProgress:
 
     def __init__(self, archive: Archive, bar: ProgressBar) -> None:
         self.path, self.workers, self.info = archive.path, archive.workers, archive.info
+        self.rows = archive.rows
         self._archive = archive
         self._bar = bar
         self._counted: set[str] = set()
@@ -72,6 +73,7 @@ class ArchiveWithProgress:
 class _CountingCursor:
     def __init__(self, cursor: Cursor, bar: ProgressBar) -> None:
         self.damage, self.is_outdated = cursor.damage, cursor.is_outdated
+        self.read_summaries = cursor.read_summaries
         self._cursor = cursor
         self._bar = bar
 

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 from dash_ext.aggregates.frames import Part
 from dash_ext.display.terminal import printable
@@ -58,12 +59,17 @@ def chosen(options: argparse.Namespace) -> Archive:
         if not (sessions := catalog.list_sessions(root)):
             raise FileNotFoundError(f"there are no sessions in {root}; --root names another folder")
         return catalog.open_archive(sessions[-1][0])
-    path = catalog.find_session(options.session, root)
+    return catalog.open_archive(found(options.session, options))
+
+
+def found(session: str, options: argparse.Namespace) -> Path:
+    root = layout.resolve_root(options.root)
+    path = catalog.find_session(session, root)
     if not path.exists():
         raise FileNotFoundError(
-            f"{options.session!r} is neither a path nor the id or name of a session in {root}"
+            f"{session!r} is neither a path nor the id or name of a session in {root}"
         )
-    return catalog.open_archive(path)
+    return path
 
 
 def described(info: SessionInfo, path: os.PathLike[str]) -> Part:

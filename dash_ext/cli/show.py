@@ -50,6 +50,7 @@ def _lines(parts: Parts, archive: Archive) -> list[str]:
         + static_view.section_lines(parts, "layers"),
         "Memory": static_view.section_lines(parts, "memory"),
         "Tensors": static_view.section_lines(parts, "tensors"),
+        "Media": static_view.section_lines(parts, "media"),
         "Workers": static_view.section_lines(parts, "workers"),
         "Config": [f"{name}: {value}" for name, value in parts["environment"]["config"]],
         "Environment": static_view.section_lines(parts, "environment"),

@@ -7,6 +7,7 @@ import numpy as np
 
 from dash_ext.aggregates.curves import Series
 from dash_ext.dashboard.layers.history import HealthPart, LayersPart
+from dash_ext.dashboard.media.recorded import MediaPart
 from dash_ext.dashboard.memory import MemoryPart
 from dash_ext.dashboard.metric_order import MetricsPart
 from dash_ext.dashboard.models import ModelsPart
@@ -58,6 +59,7 @@ class Parts(TypedDict, total=False):
     layers: LayersPart
     health: HealthPart
     tensors: TensorsPart
+    media: MediaPart
     workers: WorkersPart
     across: AcrossPart
     findings: FindingsPart

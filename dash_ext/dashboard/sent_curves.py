@@ -8,7 +8,7 @@ import numpy as np
 from dash_ext.aggregates.frames import Continued, Part
 
 # In these, new rows change little but the ends of arrays.
-_GROWING = ("metrics", "resources", "timeline")
+_GROWING = ("metrics", "resources", "timeline", "media")
 # Enough for a cell's output and the panel, which poll out of step.
 _REVISIONS = 3
 

@@ -17,6 +17,7 @@ from dash_ext.aggregates.reports import Reports
 from dash_ext.aggregates.worker_selection import WorkerSelection
 from dash_ext.dashboard.layers.history import HealthPart, LayerHistory
 from dash_ext.dashboard.layers.origins import origins
+from dash_ext.dashboard.media.recorded import MediaAnswer, MediaPart, MediaQuery, RecordedMedia
 from dash_ext.dashboard.memory import MemoryUse
 from dash_ext.dashboard.metrics import DashboardMetrics
 from dash_ext.dashboard.models import models_part
@@ -56,6 +57,7 @@ PARTS = {
     "layers": ("layers",),
     "health": _JUDGED,
     "tensors": ("tensors",),
+    "media": ("media",),
     "workers": ("events", "reports"),
     "across": ("metrics",),
     "findings": _JUDGED,
@@ -96,6 +98,8 @@ class DashboardState:
         resources = Curves(("device", "name"), latest=("unit", "source", "reason"))
         self._weights, self._layers, tensors = Weights(), LayerHistory(), RecordedTensors()
         memory = MemoryUse()
+        self.media = RecordedMedia(archive, self._selection.view("media"))
+        self._cursors["media"] = self.media.cursor
 
         self._run = run = Run(reports, resources, self._resumes)
         self._event_readers = [self._notices.add, self._resumes.add, timeline.add, memory.add]
@@ -129,6 +133,7 @@ class DashboardState:
                 budget=resources.newest("cpu", BUDGET),
             ),
             "tensors": tensors.part,
+            "media": lambda: MediaPart(series=self.media.series(self._resumes)),
             "workers": lambda: workers_part(run.roster),
             "across": lambda: across_part(self._metrics.across),
             "findings": lambda: FindingsPart(
@@ -177,7 +182,7 @@ class DashboardState:
             state += (info.name, info.label, info.note, *info.tags)
         elif name in ("metrics", "across"):
             state = (self._split_by, self._metrics.compares)
-        elif name == "weights":
+        elif name in ("weights", "media"):
             state = (self._split_by,)
         elif name == "layers":
             state = (self._split_by, *(one.time for one in self._run.evidence(NonFiniteOrigin)))
@@ -195,6 +200,11 @@ class DashboardState:
     def findings(self) -> list[Finding]:
         return self.read("findings")["findings"]["findings"]
 
+    def media_items(self, query: MediaQuery) -> MediaAnswer:
+        with self._lock:
+            self._read_table("media")
+        return self.media.answer(query)
+
     def _find(self) -> list[Finding]:
         if self._found is None:
             self._run.info = self._info
@@ -209,7 +219,7 @@ class DashboardState:
         self._selection.heed(states)
         self._run.roster.heed(states)
         tables = dict.fromkeys(table for name in names for table in PARTS[name])
-        if "metrics" in tables or "layers" in tables:
+        if not tables.keys().isdisjoint(("metrics", "layers", "media")):
             self._read_table("events")
             self._rewind_if_needed()
             tables.pop("events", None)
@@ -267,6 +277,10 @@ class DashboardState:
         return list(dict.fromkeys([*lost, *self._malformed, *faults]))
 
     def _read_table(self, table: str) -> None:
+        if table == "media":
+            self.media.catch_up()
+            self._rows[table] = self.media.rows
+            return
         if table not in self._cursors:
             self._cursors[table] = self.archive.cursor(table, self._selection.view(table))
         for batch in filter(len, read_ahead(self._cursors[table].read())):

@@ -1,5 +1,6 @@
 """A comparison as plain text and as static HTML, for terminals and saved notebooks."""
 
+import sys
 from html import escape
 
 from dash_ext.dashboard.comparison.overview import (
@@ -40,13 +41,14 @@ def _last(curve: SessionCurve | None, title: str) -> str:
     return f"{format_number(curve['value'][-1])} at step {curve['step'][-1]:,.0f}{own}"
 
 
-def _tables(part: ComparisonPart) -> list[tuple[str, list[_Row]]]:
+def _tables(part: ComparisonPart, *, is_whole: bool = False) -> list[tuple[str, list[_Row]]]:
     """Each table's heading and rows. A row has a value for each session."""
     sessions, metrics = part["sessions"], part["metrics"]
     most = min(_MAX_ROWS, _ALL_CELLS // len(sessions) // len(part["differences"]))
+    most, most_metrics = (sys.maxsize,) * 2 if is_whole else (most, _MAX_METRICS)
     lasts = [
         (one["name"], [_last(curve, one["name"]) for curve in one["curves"]])
-        for one in metrics[:_MAX_METRICS]
+        for one in metrics[:most_metrics]
     ]
     extra = len(metrics) - len(lasts) + part["left_out"]
     heading = "Last values" + f" (and {extra:,} more metrics)" * (extra > 0)
@@ -63,20 +65,20 @@ def _tables(part: ComparisonPart) -> list[tuple[str, list[_Row]]]:
     return [(h, [(_cut(name), list(map(_cut, row))) for name, row in rows]) for h, rows in tables]
 
 
-def _diffs(part: ComparisonPart) -> list[tuple[str, list[str]]]:
+def _diffs(part: ComparisonPart, *, is_whole: bool = False) -> list[tuple[str, list[str]]]:
     """Each one's heading and lines."""
     names = list(map(_name, part["sessions"]))
     diffs = [diff for section in part["differences"] for diff in section["diffs"]]
     found = []
     for diff in diffs:
-        lines = diff["lines"][: _ALL_DIFF_LINES // len(diffs)]
+        lines = diff["lines"][: None if is_whole else _ALL_DIFF_LINES // len(diffs)]
         extra = len(diff["lines"]) - len(lines) + diff["left_out"]
         heading = f"Code, from {names[diff['before']]} to {names[diff['after']]}"
         found.append((heading + f" ({extra:,} lines not shown)" * (extra > 0), lines))
     return found
 
 
-def _text(part: ComparisonPart) -> str:
+def text(part: ComparisonPart, *, is_whole: bool = False) -> str:
     sessions = part["sessions"]
     head: list[_Row] = [
         ("", [_name(one) for one in sessions]),
@@ -84,13 +86,16 @@ def _text(part: ComparisonPart) -> str:
     ]
     tables = [
         (heading, [[printable(cell) for cell in (name, *values)] for name, values in rows])
-        for heading, rows in [(f"Comparison of {len(sessions)} sessions", head), *_tables(part)]
+        for heading, rows in [
+            (f"Comparison of {len(sessions)} sessions", head),
+            *_tables(part, is_whole=is_whole),
+        ]
     ]
     every = iter(aligned([row for _, rows in tables for row in rows]))
     lines = []
     for heading, rows in tables:
         lines += [heading, *(f"  {next(every)}" for _ in rows)]
-    for heading, diff in _diffs(part):
+    for heading, diff in _diffs(part, is_whole=is_whole):
         lines += map(printable, [heading, *(f"  {line}" for line in diff)])
     return "\n".join([*lines, *map(printable, part["warnings"])])
 
@@ -135,4 +140,4 @@ def _html(part: ComparisonPart) -> str:
 
 
 def bundle(part: ComparisonPart) -> dict[str, str]:
-    return {"text/plain": _text(part), "text/html": _html(part)}
+    return {"text/plain": text(part), "text/html": _html(part)}

@@ -6,6 +6,7 @@ from html import escape
 import numpy as np
 
 from dash_ext.dashboard.layers.history import HealthPart
+from dash_ext.dashboard.media.recorded import MediaSeries
 from dash_ext.dashboard.metric_order import MetricSeries, MetricsPart
 from dash_ext.dashboard.parts import Parts
 from dash_ext.dashboard.state import DashboardState
@@ -18,10 +19,13 @@ from dash_ext.records.units import format_bytes, format_duration
 
 # With these bounds a picture is usually near 100 KB.
 _MAX_CHARTS, _MAX_LINES, _MAX_TAILS, _BUCKETS = 8, 20, 8, 256
-_PARTS = ("summary", "metrics", "resources", "environment", "tensors", "health", "findings")
+_PARTS = (
+    *("summary", "metrics", "resources", "environment"),
+    *("tensors", "media", "health", "findings"),
+)
 SECTIONS = (
     *("findings", "metrics", "memory", "model"),
-    *("layers", "tensors", "workers", "environment"),
+    *("layers", "tensors", "media", "workers", "environment"),
 )
 # The last two classes keep Jupyter from reading dollar signs in names as mathematics.
 OPENING = (
@@ -82,6 +86,12 @@ def _health_lines(health: HealthPart) -> list[str]:
     return lines
 
 
+def _media_line(series: MediaSeries) -> str:
+    steps = series["steps"]
+    at = f"{len(steps):,} steps up to" if len(steps) > 1 else "step"
+    return f"{series['name']}: {series['kind']} at {at} {steps[-1]:,}"
+
+
 def section_lines(parts: Parts, section: str) -> list[str]:
     summary = parts["summary"]
     if section == "findings":
@@ -110,6 +120,9 @@ def section_lines(parts: Parts, section: str) -> list[str]:
         return _more(
             [f"{name}: {(text or '').splitlines()[0]}" for name, text in latest], "tensors"
         )
+    if section == "media":
+        leads = {one["name"]: one for one in reversed(parts["media"]["series"])}
+        return _more(list(map(_media_line, reversed(leads.values()))), "media")
     words: list[str | None] = []
     if software := parts["environment"]["software"]:
         words.append(f"Python {software.python_version}")

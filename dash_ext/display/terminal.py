@@ -1,7 +1,7 @@
 """Text for terminals."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dash_ext.store.read.archive import SessionInfo
@@ -36,7 +36,11 @@ def aligned(
     return table.split("\n")[1:]
 
 
-def sessions_text(sessions: Sequence[tuple[Path, SessionInfo]], root: Path) -> str:
+def sessions_text(
+    sessions: Sequence[tuple[Path, SessionInfo]],
+    root: Path,
+    columns: Mapping[str, list[str]] | None = None,
+) -> str:
     if not sessions:
         return printable(f"There are no sessions in {root}.")
     rows: list[tuple[str, ...]] = [("session", "status", "step", "name")]
@@ -44,7 +48,9 @@ def sessions_text(sessions: Sequence[tuple[Path, SessionInfo]], root: Path) -> s
         (info.session_id, info.state, "" if info.step is None else f"{info.step:,}", info.name)
         for _, info in sessions
     ]
-    if any(info.label for _, info in sessions):
+    for name, own in (columns or {}).items():
+        rows = [(*row, cell) for row, cell in zip(rows, [name, *own], strict=True)]
+    if not columns and any(info.label for _, info in sessions):
         labels = ["changed", *(info.label for _, info in sessions)]
         rows = [(*row, label) for row, label in zip(rows, labels, strict=True)]
     cells = [list(map(printable, row)) for row in rows]

@@ -3,10 +3,12 @@
 import functools
 import math
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from dash_ext import frameworks
 from dash_ext.frameworks import flax_models, jax_values
@@ -19,6 +21,7 @@ from dash_ext.frameworks.protocol import (
     Tensor,
     allocator_readings,
 )
+from dash_ext.records.columns import Array
 from dash_ext.records.device import Device
 from dash_ext.records.reports import Accelerator, FrameworkReport, Reading
 
@@ -79,6 +82,15 @@ class Jax(Framework):
         # A copy, because the user's next step may donate the buffer.
         ready = array.is_ready() and all(d.platform == "cpu" for d in array.devices())
         return float(array.item()) if ready else _PendingArray(jnp.copy(array))
+
+    def copy_from_device(self, value: object) -> Callable[[], Array | None] | None:
+        if not isinstance(value, jax.Array) or isinstance(value, jax.core.Tracer):
+            return None
+        array: Any = value
+        if all(device.platform == "cpu" for device in array.devices()):
+            return None
+        copy: Any = jnp.copy(array)
+        return lambda: np.asarray(copy) if copy.is_ready() else None
 
     def structure(self, model: object) -> Structure | None:
         return flax_models.structure(model)

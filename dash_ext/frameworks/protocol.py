@@ -128,6 +128,10 @@ class Framework:
         """A real one-element tensor's value, without waiting for its device."""
         return None
 
+    def copy_from_device(self, value: object) -> Callable[[], Array | None] | None:
+        """For a tensor on an accelerator: a function that gives its values once they have come."""
+        return None
+
     def structure(self, model: object) -> Structure | None:
         return None
 

@@ -128,6 +128,8 @@ class Evaluated(NamedTuple):
     data: str | None
     loss: float
     accuracy: float | None
+    # Of a classifier: a row for each true class, and a column for each predicted one.
+    confusion: Array | None = None
 
 
 @dataclass

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from dash_ext.capture.arguments import check_name
 from dash_ext.importers.source import ImportSink, SourceError
+from dash_ext.media.base import Media
 from dash_ext.records import columns, tables
 from dash_ext.records.config.encoding import encode_config
 from dash_ext.records.events import Imported, RecorderFault, Resume, encode
@@ -21,6 +22,7 @@ from dash_ext.store.files.liveness import Heartbeat
 from dash_ext.store.write.worker_files import WorkerFiles
 
 _BATCH_POINTS, _BATCH_ROWS = 1 << 15, 1 << 10
+_BATCH_BYTES = 4 << 20
 # More than this is a column of ids taken for names, and would not fit in the import's note.
 _MAX_SERIES = 50_000
 
@@ -30,7 +32,7 @@ class Draft(ImportSink):
         super().__init__()
         self.folder = folder
         self.identity = identity
-        self.histograms = 0
+        self.histograms = self.media_items = self._media_bytes = 0
         self.first_time: int | None = None
         self.last_time: int | None = None
         self.step: int | None = None
@@ -39,7 +41,7 @@ class Draft(ImportSink):
         self._workers: dict[str, WorkerFiles] = {}
         self._all_files: list[WorkerFiles] = []
         self._points: list[tuple[int | None, int, str, float]] = []
-        self._rows: dict[str, list[Row]] = {"tensors": [], "events": [], "reports": []}
+        self._rows: dict[str, list[Row]] = {"tensors": [], "media": [], "events": [], "reports": []}
         self._worker = layout.MAIN_WORKER
         self._begin_attempt()
 
@@ -69,6 +71,23 @@ class Draft(ImportSink):
         self._rows["tensors"].append(to_row(record) | {"name": name, "step": step, "time": time})
         self.histograms += 1
         if len(self._rows["tensors"]) >= _BATCH_ROWS:
+            self._flush()
+
+    def media(self, name: str, step: int, time: int | None, media: list[Media]) -> None:
+        try:
+            items = [item for one in media for item in one.encode()]
+        except (OSError, ValueError):
+            self.damage.append(
+                f"{name!r} cannot be decoded at step {step:,}, and is left out there"
+            )
+            return
+        if (self._worker, name) not in self.heads:
+            self._begin_series(name, step, time, 0.0)
+        header = {"name": name, "step": step, "time": time}
+        self._rows["media"] += [vars(item) | header | {"item": n} for n, item in enumerate(items)]
+        self.media_items += len(items)
+        self._media_bytes += sum(len(item.data) for item in items)
+        if self._media_bytes >= _BATCH_BYTES:
             self._flush()
 
     def finish(self, source_format: str) -> None:
@@ -121,8 +140,11 @@ class Draft(ImportSink):
         for table, rows in self._rows.items():
             if rows:
                 batch = columns.build_batch(rows, tables.STORED[table])
-                files.append(table, self._note_extent(batch) if table == "tensors" else batch)
+                files.append(
+                    table, self._note_extent(batch) if table in ("tensors", "media") else batch
+                )
                 rows.clear()
+        self._media_bytes = 0
         files.write()
         files.compact()
 

@@ -33,6 +33,7 @@ class Result:
     path: str | None
     points: int
     histograms: int
+    media: int
     notes: list[str]
     warnings: list[str]
 
@@ -172,6 +173,7 @@ def _result(source: LogSource, outcome: str, draft: Draft, folder: Path | None) 
         path=str(folder) if folder else None,
         points=draft.points,
         histograms=draft.histograms,
+        media=draft.media_items,
         notes=draft.notes,
         warnings=draft.damage,
     )

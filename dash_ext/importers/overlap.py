@@ -19,7 +19,7 @@ from dash_ext.records.columns import Array
 from dash_ext.store.read.session_folder import SessionFolder
 
 SAME, MORE, LESS = "same", "more", "less"
-_VALUES = {"metrics": "value", "tensors": "max"}
+_VALUES = {"metrics": "value", "tensors": "max", "media": "step"}
 
 _Key = tuple[Any, ...]
 

@@ -150,6 +150,8 @@ def log(
 ) -> None:
     """Record those of `values` that are single numbers, by default in the current session."""
     record = record or lifecycle.current().log
+    # A trainer's log may have a word or an address in it, which is no text of the user's.
+    values = {name: value for name, value in values.items() if not isinstance(value, str)}
     try:
         record(values, step)
     except (TypeError, ValueError):

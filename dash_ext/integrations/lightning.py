@@ -7,7 +7,7 @@ import time
 import uuid
 import weakref
 from argparse import Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dash_ext import api
@@ -16,6 +16,7 @@ from dash_ext.frameworks.trainers import lightning_steps
 from dash_ext.integrations import _runs
 from dash_ext.integrations._hooks.lightning import count, session_step, trainer_settings
 from dash_ext.integrations._hooks.patches import guarded
+from dash_ext.media.images import Image
 
 __all__ = ["DashLogger"]
 
@@ -111,6 +112,20 @@ class DashLogger(Logger):
         if trainer and step is not None:
             step = session_step(trainer, metrics, step)
         _runs.log(metrics, step)
+
+    @rank_zero_only
+    @_guarded
+    def log_image(
+        self,
+        key: str,
+        images: Sequence[Any],
+        step: int | None = None,
+        caption: Sequence[object] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """As that of Lightning's other loggers. Each image is what `dash_ext.Image` takes."""
+        pairs = zip(images, [None] * len(images) if caption is None else caption, strict=True)
+        _runs.current().log({key: [Image(image, text) for image, text in pairs]}, step)
 
     @rank_zero_only
     @_guarded

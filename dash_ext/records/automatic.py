@@ -4,6 +4,7 @@ PREFIX = "auto/"
 LOSS = "auto/loss"
 ACCURACY = "auto/accuracy"
 VALIDATION_LOSS, VALIDATION_ACCURACY = "auto/val_loss", "auto/val_accuracy"
+VALIDATION_CONFUSION = "auto/val_confusion"
 RATE = "auto/lr"
 GRADIENT_NORM = "auto/grad_norm"
 LOSS_SCALE = "auto/loss_scale"
@@ -23,7 +24,7 @@ STEP_TIMES = (
 
 def with_suffix(name: str, suffix: str) -> str:
     """The name that the first model's metric has for a further model. Others stay as they are."""
-    outcomes = LOSS, ACCURACY, VALIDATION_LOSS, VALIDATION_ACCURACY
+    outcomes = LOSS, ACCURACY, VALIDATION_LOSS, VALIDATION_ACCURACY, VALIDATION_CONFUSION
     for own in (*outcomes, RATE, GRADIENT_NORM, LOSS_SCALE, SKIPPED_STEPS):
         if name == own or name.startswith(f"{own}/"):
             return own + suffix + name.removeprefix(own)

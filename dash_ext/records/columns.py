@@ -2,7 +2,8 @@
 
 `pa.array`, `pa.scalar` and `Array.to_numpy` import pandas where it is installed. That costs
 0.3 s and 50 MB, and on one of our threads it would race the user's own imports. So arrays are
-built from buffers here, and nothing else in the package calls those three.
+built from buffers here, and nothing else in the package calls those three, but for a table
+that the user logs.
 """
 
 import functools

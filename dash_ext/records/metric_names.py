@@ -50,6 +50,9 @@ _SCORES = frozenset(
         "recall",
     ]
 )
+_ERRORS = frozenset(
+    [PERPLEXITY, "error", "err", "mse", "mae", "rmse", "nll", "wer", "cer", "fid", "time"]
+)
 _EXTREMES = frozenset({"best", "min", "lowest", "max", "highest"})
 _REWARDS = frozenset({"reward", "rewards", "rew", "return", "returns"})
 _SEPARATORS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z][a-z])")
@@ -142,6 +145,10 @@ def _letter_runs(name: str) -> set[str]:
 
 def names_loss_or_accuracy(name: str) -> bool:
     return not _letter_runs(name).isdisjoint((LOSS, ACCURACY, PERPLEXITY))
+
+
+def is_better_low(name: str) -> bool:
+    return meaning(name).is_loss or not _ERRORS.isdisjoint(_letter_runs(name))
 
 
 def names_outcome(name: str) -> bool:

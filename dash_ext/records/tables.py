@@ -36,6 +36,10 @@ _FIELDS = {
     ],
     "tensors": [_NAME, *arrow_fields(TensorRecord), _SNAPSHOT, _DATA],
     "events": [_NAME, pa.field("details", pa.string())],
+    "media": [
+        *(_NAME, pa.field("mime", pa.string()), pa.field("caption", pa.string()), _DATA),
+        *(pa.field("item", pa.int32()), pa.field("note", pa.string())),
+    ],
 }
 SCHEMAS = {table: pa.schema([*HEADER, *fields]) for table, fields in _FIELDS.items()}
 # No two tables share a kind: that is how the one-file export is taken apart again.
@@ -50,6 +54,7 @@ KINDS = {
         *("status", "resume", "cell_start", "cell_end"),
         *("exception", "fault", "evidence", "import"),
     ),
+    "media": ("media",),
 }
 # The one-file export: every table's rows under one schema.
 FLAT = pa.schema([*HEADER, _NAME, _VALUE, pa.field("fields", pa.string()), _DATA])

@@ -6,6 +6,7 @@ from typing import Any
 
 from dash_ext.capture.collectors.arrivals import Arrivals
 from dash_ext.capture.collectors.checks import ChecksCollector
+from dash_ext.capture.collectors.evaluations import EvaluationCollector
 from dash_ext.capture.collectors.layer_health import LayerHealthCollector
 from dash_ext.capture.collectors.memory.watch import MemoryWatch
 from dash_ext.capture.collectors.models import WatchedModels
@@ -15,6 +16,7 @@ from dash_ext.capture.collectors.stalls import StallWatch
 from dash_ext.capture.collectors.training import TrainingCollector
 from dash_ext.capture.collectors.watching import Watch
 from dash_ext.capture.faults import Faults
+from dash_ext.capture.writing.media_queue import MediaQueue
 from dash_ext.capture.writing.metric_queue import MetricQueue
 from dash_ext.capture.writing.step_clock import StepClock
 from dash_ext.capture.writing.writer import Writer
@@ -47,6 +49,9 @@ class SessionCollectors:
         self.next_upkeep = 0.0
         self.models = WatchedModels(writer)
         self.arrivals = Arrivals(faults)
+        self.media = MediaQueue(writer, faults, has_thread=sampler is not None)
+        writer.before_flush = self.media.flush
+        self.evaluations = EvaluationCollector(metrics, self.media, self.arrivals)
         self.health = LayerHealthCollector(writer, self.arrivals, has_budget=not rank)
         self.checks = ChecksCollector(writer, self.arrivals, faults, leads=not rank)
         self.memory = MemoryWatch(writer, metrics, faults, self._ranks)
@@ -89,3 +94,5 @@ class SessionCollectors:
         with self._faults.guard("collecting layer health"):
             self.reported.finish()
         self.arrivals.receive(wait=True)
+        self.evaluations.finish()
+        self.media.flush()

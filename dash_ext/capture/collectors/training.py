@@ -20,8 +20,6 @@ from dash_ext.capture.writing.writer import Writer
 from dash_ext.frameworks.training import (
     BadLoss,
     CopiedModel,
-    Evaluated,
-    Late,
     ModelCopy,
     Number,
     Step,
@@ -208,21 +206,12 @@ class TrainingCollector:
     def has_trained(self, key: Hashable) -> bool:
         return key in self._suffixes
 
-    def evaluating(self, key: Hashable, result: Late[Evaluated | None]) -> None:
-        """A model that was trained in another session has no step in this one."""
-        if key is None or (suffix := self._suffixes.get(key)) is None:
-            return
-
-        def record(found: Evaluated | None, step: int) -> None:
-            if found is not None:
-                end = suffix + (f"/{found.data}" if found.data else "")
-                self._record_late(automatic.VALIDATION_LOSS + end, found.loss, step)
-                self._record_late(automatic.VALIDATION_ACCURACY + end, found.accuracy, step)
-
-        self._arrivals.expect("evaluation", result, self._clock.completed - 1, record)
+    def suffix_of(self, key: Hashable) -> str | None:
+        """What the names of a model's metrics end in. None if it was trained in another session."""
+        return None if key is None else self._suffixes.get(key)
 
     def _record_late(self, name: str, value: Number, step: int) -> None:
-        self._metrics.add_at({name: value}, step)
+        self._metrics.add_at([(name, value)], step)
 
     def broke(self, losses: list[BadLoss], step: int, likely: str | None = None) -> None:
         """`likely` names the model if that has been freed."""

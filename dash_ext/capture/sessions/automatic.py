@@ -307,8 +307,9 @@ class AutomaticCapture:
             )
 
     def evaluating(self, key: Hashable, result: Late[Evaluated | None]) -> None:
-        if (recorder := self._owner.open_recorder()) is not None:
-            recorder.collectors.training.evaluating(key, result)
+        recorder = self._owner.open_recorder()
+        if recorder and (suffix := recorder.collectors.training.suffix_of(key)) is not None:
+            recorder.collectors.evaluations.expect(result, suffix, recorder.clock.completed - 1)
 
     def checked(self, key: Hashable, facts: Late[list[Fact]]) -> None:
         if key is None:

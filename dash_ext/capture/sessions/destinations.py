@@ -24,6 +24,7 @@ class StartRequest:
     resume: Path | None = None
     step: int | None = None
     implicit: bool = True
+    tags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

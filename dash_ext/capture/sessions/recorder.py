@@ -8,10 +8,11 @@ import threading
 import time
 import uuid
 import weakref
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
-from dash_ext.capture.arguments import NO_STEP, check_name, check_step
+from dash_ext import media
+from dash_ext.capture.arguments import NO_STEP, check_name, check_step, flatten
 from dash_ext.capture.collectors.memory.cells import CellMemory
 from dash_ext.capture.collectors.sampler import Sampler
 from dash_ext.capture.collectors.session_collectors import SessionCollectors
@@ -32,6 +33,7 @@ from dash_ext.capture.writing.writer import Writer
 from dash_ext.inspection.previews import find_tensors
 from dash_ext.records.events import CellEnd, CellStart, Raised, StatusChange
 from dash_ext.records.status import Status
+from dash_ext.store.files import annotations
 from dash_ext.store.files.layout import FORK_PREFIX
 from dash_ext.store.files.liveness import now, was_terminated
 from dash_ext.store.read import workers
@@ -106,13 +108,17 @@ class Recorder:
             self.collectors.watch_for_stalls()
         if not self.destination.remote:
             termination.note_in(self.writer.files.worker.folder)
+            if self.request.tags:
+                with self.faults.guard("tagging the session"):
+                    annotations.change(self.path, {"add_tags": list(self.request.tags)})
         self.writer.start()
         self._sampler.start(self.destination.brief_seconds)
 
     def log(self, values: Mapping[str, Any], step: Any = None) -> None:
         if self.closed:
             raise self._closed_error()
-        self._metrics.add(values, step)
+        if not self._metrics.add_plain(values, step):
+            self._log_any(values, step)
         self.may_move = False
         if self.writer.asleep:
             self.writer.wake()
@@ -124,6 +130,24 @@ class Recorder:
             memory.during_training()
         if len(self._metrics.calls) >= self._metrics.backlog:
             self.writer.throttle()
+
+    def _log_any(self, values: Mapping[str, Any], step: Any) -> None:
+        """A wrong value raises before any is recorded."""
+        given = None if step is None else check_step(step)
+        numbers, others = [], []
+        for name, value in flatten(values):
+            if (found := None if type(value) is float else media.copied(name, value)) is None:
+                numbers.append((name, value))
+            elif found:
+                others.append((check_name(name, "a metric"), found))
+        names = self._metrics.add_at(numbers, self._metrics.own_step if given is None else given)
+        if given is not None:
+            self.names_with_steps.update(names, (name for name, _ in others))
+        for name, found in others:
+            number = self._step_of(("media", name)) if given is None else given
+            self.collectors.media.add(name, found, number)
+            self._metrics.saw_step(number)
+            self._other_calls += 1
 
     def tensor(self, name: str, value: object, step: Any, full: bool) -> None:
         if self.closed:
@@ -154,13 +178,13 @@ class Recorder:
         if refusals:
             raise ValueError(f"{refusals[0]}. Its preview was recorded.")
 
-    def _step_of(self, tensor: str) -> int:
+    def _step_of(self, name: Hashable) -> int:
         if (step := self._metrics.own_step) != NO_STEP:
             return step
         if self._metrics.calls:
             # The queued calls get their steps when the writer takes them.
             self.writer.catch_up()
-        return self._metrics.counter.count(threading.get_ident(), [tensor], 1)[0]
+        return self._metrics.counter.count(threading.get_ident(), [name], 1)[0]
 
     def skips_watch(self, model: object, gradients: object, step: object) -> bool:
         """Whether this is one of a loop's calls at which nothing is due. If so, it is counted."""
@@ -311,8 +335,11 @@ class Recorder:
                     self._sampler.stop()
                     self.writer.event(StatusChange(ending.exception), ending.status)
             finally:
-                self.writer.close(ending.status)
-                termination.stop_noting()
+                try:
+                    self.writer.close(ending.status)
+                finally:
+                    self.collectors.media.close()
+                    termination.stop_noting()
 
     def enter_child(self) -> None:
         """After a fork, which no thread survives.

@@ -103,8 +103,8 @@ class Resumption:
             return row | {"step": step, "time": row["time"] if step < guess else resume.until}
 
         self._metrics.announce()
-        written = list(rows_of(self._writer.files.worker, "metrics"))
-        self._writer.write_again("metrics", written, move)
+        for table in ("metrics", "media"):
+            self._writer.write_again(table, list(rows_of(self._writer.files.worker, table)), move)
         self._metrics.saw_step(highest)
 
     def stop_guessing(self) -> None:

@@ -27,7 +27,7 @@ class CopySessions(dict[Path, tuple[ModelCopy, Recorder]]):
 
 
 def take_in(target: Recorder, closed: Recorder, suffix: str) -> None:
-    """Move a copy's metrics and tensors to the end of `target`.
+    """Move a copy's metrics, tensors and media to the end of `target`.
 
     `suffix` is what the automatic metrics of copies have there.
     """
@@ -37,6 +37,6 @@ def take_in(target: Recorder, closed: Recorder, suffix: str) -> None:
         step = row["step"] + shift * (row["name"] not in closed.names_with_steps)
         return row | {"step": step, "name": automatic.with_suffix(row["name"], suffix)}
 
-    for table in ("metrics", "tensors"):
+    for table in ("metrics", "tensors", "media"):
         target.writer.write_again(table, folder.cursor(table).read(), move)
     target.clock.skip_to(shift + closed.clock.completed)

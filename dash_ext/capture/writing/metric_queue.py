@@ -6,14 +6,14 @@ import struct
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from threading import get_ident
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from dash_ext.capture.arguments import MAX_STEP, NO_STEP, check_name, check_step, flatten, to_number
+from dash_ext.capture.arguments import MAX_STEP, NO_STEP, check_name, check_step, to_number
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.writing.counted_steps import StepCounter
 from dash_ext.frameworks.protocol import Pending, UnreadableError
@@ -89,8 +89,8 @@ class MetricQueue:
         """`default_step`, for this thread."""
         return int(getattr(self.apart, "step", self.default_step))
 
-    def add(self, values: Mapping[str, Any], given: Any) -> None:
-        step = given
+    def add_plain(self, values: Mapping[str, Any], step: Any) -> bool:
+        """False, and nothing is queued, unless these are floats under names that have been seen."""
         if step is None:
             step = self.default_step if self.apart is None else self.own_step
         elif type(step) is not int or not NO_STEP < step <= MAX_STEP:
@@ -101,14 +101,12 @@ class MetricQueue:
             if layout is not None and _PLAIN.issuperset(map(type, numbers)):
                 packed = layout[1](*numbers)
                 self.calls.append((time.time_ns(), step, layout[0], packed, get_ident()))
-                return
-        names = self.add_at(values, step)
-        if given is not None:
-            self.names_with_steps.update(names)
+                return True
+        return False
 
-    def add_at(self, values: object, step: int) -> tuple[str, ...]:
+    def add_at(self, values: Iterable[tuple[str, object]], step: int) -> tuple[str, ...]:
         """Returns the names that had a value."""
-        read = [(name, self._number(name, value)) for name, value in flatten(values)]
+        read = [(name, self._number(name, value)) for name, value in values]
         if not (pairs := [pair for pair in read if pair[1] is not None]):
             return ()
         numbers = [number for _, number in pairs]

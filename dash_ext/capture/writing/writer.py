@@ -56,6 +56,8 @@ class Writer:
         self.activity: Callable[[], liveness.Activity] = liveness.Activity
         self.oom: OomCounter | None = None
         self.on_beat: list[Callable[[], None]] = []
+        # Waits for rows that are still being made.
+        self.before_flush: Callable[[], None] = lambda: None
         # How often the folder had to be made again, after which everything is reported anew.
         self.restorations = 0
         # Whoever queues something while this is set has to call `wake`.
@@ -67,6 +69,7 @@ class Writer:
         self._rows: deque[tuple[str, Row | pa.RecordBatch]] = deque()
         # Since the last cycle began; close enough without a lock.
         self._queued_bytes = 0
+        self._is_full = False
         self._requests: deque[Wakeup] = deque()
         self._wakeup = Wakeup()
         self._thread: threading.Thread | None = None
@@ -146,6 +149,7 @@ class Writer:
             self._drop(self._metrics.drop_last())
 
     def flush(self) -> None:
+        self.before_flush()
         deadline = time.monotonic() + _DEADLINE_SECONDS
         waiting = self._metrics.calls[-1] if self._metrics.calls else None
         while self._wait_for_cycle(_DEADLINE_SECONDS):
@@ -219,6 +223,8 @@ class Writer:
             request.ring()
 
     def _write(self, *, final: bool = False) -> None:
+        # What this cycle adds does not count: one call's media may be as much as the limit.
+        self._is_full = self.files.waiting_bytes > settings.current().buffer_bytes
         with self._faults.guard("encoding rows"):
             for batch in self._metrics.drain():
                 self._append("metrics", batch)
@@ -245,7 +251,7 @@ class Writer:
 
     def _append(self, table: str, batch: pa.RecordBatch) -> None:
         # Events are few, and among them is the count of what was dropped.
-        if table != "events" and self.files.waiting_bytes > settings.current().buffer_bytes:
+        if table != "events" and self._is_full:
             self._drop(len(batch))
         else:
             self.files.append(table, batch)

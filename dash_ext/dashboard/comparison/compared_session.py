@@ -8,6 +8,7 @@ from dash_ext.aggregates.curves import points_by_curve
 from dash_ext.aggregates.envelope import Envelope
 from dash_ext.aggregates.reports import Reports
 from dash_ext.dashboard.comparison.spread import StepBins
+from dash_ext.dashboard.media.recorded import RecordedMedia
 from dash_ext.records.events import Imported, of_kind
 from dash_ext.store.index.catalog import open_archive, signature
 from dash_ext.store.read.kept_metrics import KeptMetrics
@@ -29,6 +30,7 @@ class ComparedSession:
         self.archive = open_archive(path)
         self.metrics = KeptMetrics(self.archive)
         self.reports = Reports()
+        self.media = RecordedMedia(self.archive)
         self._readers = [
             (self.archive.cursor("reports"), self.reports.add),
             (self.archive.cursor("parameters"), self.reports.add_parameters),
@@ -55,8 +57,10 @@ class ComparedSession:
                     curve.envelope.extend(steps, times, values)
                     curve.bins.extend(steps, values)
             self._rows += len(batch)
+        self.media.catch_up()
         return (
             self.signature,
+            self.media.rows,
             self._rows,
             len(self.curves),
             info.name,

@@ -22,8 +22,9 @@ from dash_ext.dashboard.comparison.groups import Group, by_config, by_tag
 from dash_ext.dashboard.comparison.session_colours import PALETTE, Ink, session_colour, strokes
 from dash_ext.dashboard.comparison.spread import BINS, Spread, spread
 from dash_ext.dashboard.joined_metrics import JoinedMetric, Joins, MetricJoiner
+from dash_ext.dashboard.media.recorded import MediaAnswer, MediaQuery, MediaSeries
 from dash_ext.dashboard.metric_order import arranged
-from dash_ext.dashboard.short_names import short_names
+from dash_ext.dashboard.sessions.short_names import short_names
 from dash_ext.records.columns import Array
 from dash_ext.records.metric_names import EPOCH, meaning
 from dash_ext.records.status import Status
@@ -73,10 +74,17 @@ class ComparedMetric(TypedDict):
     is_epoch: bool
 
 
+class ComparedMedia(TypedDict):
+    name: str
+    # Of each session, its lead worker's.
+    series: list[MediaSeries | None]
+
+
 class ComparisonPart(TypedDict):
     sessions: list[SessionStroke]
     metrics: list[ComparedMetric]
     left_out: int
+    media: list[ComparedMedia]
     # By the kind of grouping.
     groups: dict[str, list[GroupStroke]]
     differences: list[DifferenceSection]
@@ -117,6 +125,18 @@ class Comparison:
             if joins not in self._parts:
                 self._parts[joins] = _part(self._sessions, self._metrics(joins))
             return self._parts[joins]
+
+    @property
+    def has_figures(self) -> bool:
+        return any(one.media.has_figures for one in self._sessions)
+
+    def media_items(self, query: MediaQuery) -> MediaAnswer:
+        if not 0 <= query.session < len(self._sessions):
+            raise ValueError(f"there are {len(self._sessions)} sessions")
+        with self._lock:
+            media = self._sessions[query.session].media
+            media.catch_up()
+        return media.answer(query)
 
     def closer(self, query: ComparisonQuery, joins: Joins = ()) -> ComparisonAnswer:
         """Updates go on while the rows are read."""
@@ -159,6 +179,7 @@ def _part(sessions: list[ComparedSession], metrics: list[JoinedMetric]) -> Compa
             for m, *own in zip(shown, *curves, strict=True)
         ],
         "left_out": len(metrics) - len(shown),
+        "media": _media(sessions),
         "groups": {
             kind: _groups(find(sessions), sessions, shown, buckets)
             for kind, find in _GROUPINGS.items()
@@ -173,6 +194,13 @@ def _part(sessions: list[ComparedSession], metrics: list[JoinedMetric]) -> Compa
         ],
         "revision": uuid.uuid4().hex[:8],
     }
+
+
+def _media(sessions: list[ComparedSession]) -> list[ComparedMedia]:
+    listed = [one.media.series(one.metrics.resumes) for one in sessions]
+    leads = [{series["name"]: series for series in reversed(own)} for own in listed]
+    names = dict.fromkeys(series["name"] for own in listed for series in own)
+    return [{"name": name, "series": [own.get(name) for own in leads]} for name in names]
 
 
 def _strokes(labels: tuple[str, ...], colours: list[str]) -> list[Stroke]:

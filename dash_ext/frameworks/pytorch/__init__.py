@@ -1,11 +1,22 @@
 """The adapter for PyTorch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from dash_ext.frameworks.protocol import Framework, Pending, Structure, Tensor
-from dash_ext.frameworks.pytorch import holdings, models, optimizers, runtime, scalars, tensors
+from dash_ext.frameworks.pytorch import (
+    accelerator,
+    holdings,
+    models,
+    optimizers,
+    runtime,
+    scalars,
+    tensors,
+)
+from dash_ext.frameworks.pytorch.device_values import to_numpy
+from dash_ext.records.columns import Array
 
 
 class PyTorch(Framework):
@@ -30,6 +41,16 @@ class PyTorch(Framework):
 
     def scalar(self, value: object) -> float | Pending | None:
         return scalars.read(value) if isinstance(value, torch.Tensor) else None
+
+    def copy_from_device(self, value: object) -> Callable[[], Array | None] | None:
+        if not isinstance(value, torch.Tensor) or value.is_cpu or not accelerator.is_native(value):
+            return None
+        if value.layout != torch.strided or value.is_complex() or value.is_quantized:
+            return None
+        if accelerator.is_capturing():
+            raise ValueError("a tensor has no values while a CUDA graph is being captured")
+        copy = accelerator.ArrivingTensor(value.detach())
+        return lambda: to_numpy(copy.collect()) if copy.ready() else None
 
     def structure(self, model: object) -> Structure | None:
         return models.structure(model) if isinstance(model, torch.nn.Module) else None

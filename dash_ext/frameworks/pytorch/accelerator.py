@@ -127,7 +127,7 @@ def _take_slot(kind: str) -> _Slot:
 
 
 class ArrivingNumber:
-    """A tensor's one value as it is now, on its way to the host. Any one thread may `poll`."""
+    """A tensor's one value as it is now, on its way to the host. Any thread may `poll`."""
 
     def __init__(self, tensor: Any) -> None:
         # MPS has no float64, and a float32 would round a count.
@@ -137,6 +137,7 @@ class ArrivingNumber:
         self._value: float | None = None
         self._slot = _take_slot(self._device.type)
         self._slot.bits[0] = _EMPTY
+        self._holds_slot = True
         value = tensor.detach() if tensor.requires_grad else tensor
         value = value.reshape(()) if value.ndim else value
         self._slot.cell(dtype).copy_(value.to(dtype), non_blocking=True)
@@ -144,7 +145,9 @@ class ArrivingNumber:
     def poll(self) -> float | None:
         if self._value is None and self._slot.bits[0] != _EMPTY:
             self._value = float(struct.unpack_from(self._format, self._slot.bits)[0])
-            _free[self._device.type].append(self._slot)
+            # Of two threads that get here, only one gives it back.
+            if vars(self).pop("_holds_slot", False):
+                _free[self._device.type].append(self._slot)
         return self._value
 
     def glance(self) -> float | None:

@@ -1,4 +1,4 @@
-"""One run's event files as metrics, histograms and a config."""
+"""One run's event files as metrics, histograms, media and a config."""
 
 import contextlib
 import json
@@ -13,13 +13,15 @@ from tensorboard.util.tensor_util import make_ndarray
 
 from dash_ext.importers.events import event_files, histograms
 from dash_ext.importers.source import Advance, File, ImportSink, LogSource, listed
+from dash_ext.media.base import Media
+from dash_ext.media.tensorboard_values import TEXT_SUFFIX, media_of
 from dash_ext.records.previews import TensorRecord
 
 # Hugging Face's Trainer writes its settings as JSON text. Each goes under a key, or at the top.
 _SETTINGS = {"args/text_summary": None, "model_config/text_summary": "model"}
 # Lightning writes this so that TensorBoard shows the hyperparameters.
 _PLACEHOLDER = ("hp_metric", -1.0)
-_OTHER_KINDS = {"image": "images", "audio": "audio"}
+_OTHER_KINDS = {"image": "videos"}
 # The year 9999, the last that Python's dates can hold.
 _LATEST_TIME = 2.5e11
 
@@ -80,6 +82,9 @@ class _EventRun:
                 content = self._content(name, value)
                 if isinstance(content, TensorRecord):
                     self._sink.histogram(name, step, _microseconds(seconds), content)
+                elif isinstance(content, list):
+                    name = file.prefix + value.tag.removesuffix(TEXT_SUFFIX) + file.suffix or name
+                    self._sink.media(name, step, _microseconds(seconds), content)
                 elif (name, content) == _PLACEHOLDER:
                     self.left_out["Lightning's placeholder of -1"][name] = None
                 elif content is not None:
@@ -112,19 +117,21 @@ class _EventRun:
         self._processes.append(_Process())
         return self._processes[-1]
 
-    def _content(self, name: str, value: Any) -> float | TensorRecord | None:
+    def _content(self, name: str, value: Any) -> float | TensorRecord | list[Media] | None:
         form = value.WhichOneof("value")
         if form == "simple_value":
             return float(value.simple_value)
         if declared := value.metadata.plugin_data.plugin_name:
             self._plugins[name] = declared
         kind = _OTHER_KINDS.get(form) or self._plugins.get(name, "")
-        content: float | TensorRecord | None = None
+        content: float | TensorRecord | list[Media] | None = None
         try:
             if form == "histo":
                 kind, content = "histograms", histograms.from_proto(value.histo)
             elif kind == "histograms":
                 content = histograms.from_tensor(make_ndarray(value.tensor))
+            elif value.tag not in _SETTINGS and (media := media_of(value, kind)):
+                content = media
             elif kind == "scalars" or (not kind and not value.tensor.tensor_shape.dim):
                 content = _number(value.tensor)
             elif kind == "hparams":

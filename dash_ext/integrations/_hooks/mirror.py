@@ -5,13 +5,14 @@ import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from dash_ext import api
 from dash_ext.capture.arguments import MAX_NESTING
 from dash_ext.capture.sessions.lifecycle import RunRecorder, lifecycle
 from dash_ext.integrations import _runs
 from dash_ext.integrations._hooks.patches import calling_frames
+from dash_ext.media.base import Media
 
 _LIGHTNINGS = ("lightning.pytorch", "lightning.fabric", "pytorch_lightning", "lightning_fabric")
 # These lie between whoever sends a value and the tracker.
@@ -129,6 +130,21 @@ def log(sender: Sender, values: Mapping[str, Any], step: int | None) -> None:
             _runs.log(named, step, api.log)
         finally:
             _thread.is_mirroring = False
+
+
+def log_media(sender: Sender, values: Mapping[str, list[Media]], step: int | None) -> None:
+    recorder = _runs.current()
+    state = _mirrored(recorder)
+    # A run's settings are often logged as text before its model has taken a step.
+    is_next = any(_starts_over(state.curves.get(name), sender, step or 0) for name in values)
+    if is_next and lifecycle.may_split():
+        state = _mirrored(recorder := cast(RunRecorder, lifecycle.split()))
+    named = {own: one for name, one in values.items() if (own := _claim(state, sender, name, step))}
+    _thread.is_mirroring = True
+    try:
+        recorder.log(named, step)
+    finally:
+        _thread.is_mirroring = False
 
 
 def _starts_over(curve: _MirroredCurve | None, sender: Sender, step: int | None) -> bool:

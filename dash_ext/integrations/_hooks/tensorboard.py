@@ -1,4 +1,4 @@
-"""The scalars and hyperparameters that go to a `SummaryWriter`, PyTorch's or tensorboardX's."""
+"""The scalars, media and hyperparameters of a `SummaryWriter`, PyTorch's or tensorboardX's."""
 
 import os
 import weakref
@@ -10,6 +10,7 @@ from dash_ext.capture.sessions.recorder import Recorder
 from dash_ext.integrations import _runs
 from dash_ext.integrations._hooks import mirror
 from dash_ext.integrations._hooks.patches import Patches
+from dash_ext.media.tensorboard_values import TEXT_SUFFIX, media_of
 
 # Not in the writers themselves, which can be pickled.
 _senders: "weakref.WeakKeyDictionary[Any, mirror.Sender]" = weakref.WeakKeyDictionary()
@@ -25,11 +26,14 @@ def install(patches: Patches, module: Any) -> None:
     patches.listen(writer, "add_scalars", after=_scalars)
     patches.listen(writer, "add_hparams", after=_hparams)
     patches.listen(writer, "close", after=_close)
+    # Every method for media ends here, with what TensorBoard itself would show.
+    patches.listen(module.FileWriter, "add_summary", after=_summary)
+    patches.listen(module.FileWriter, "close", after=_close)
 
 
 def _sender(writer: Any) -> mirror.Sender:
     if (sender := _senders.get(writer)) is None:
-        folder = os.path.normpath(getattr(writer, "logdir", None) or writer.log_dir)
+        folder = os.path.normpath(getattr(writer, "logdir", None) or writer.get_logdir())
         sender = _senders[writer] = mirror.Sender("tensorboard", folder, os.path.basename(folder))
         weakref.finalize(writer, setattr, sender, "is_open", False)
     sender.is_open = True
@@ -57,6 +61,18 @@ def _scalars(
 ) -> None:
     if not mirror.is_passed_on():
         _log(writer, dict(mirror.flattened({main_tag: tag_scalar_dict})), global_step)
+
+
+def _summary(
+    _: None, writer: Any, summary: Any, global_step: Any = None, *a: Any, **k: Any
+) -> None:
+    for value in getattr(summary, "value", ()):
+        if value.HasField("simple_value"):
+            continue
+        found = media_of(value, value.metadata.plugin_data.plugin_name)
+        if found and value.tag and not mirror.is_passed_on():
+            step = None if global_step is None else int(global_step)
+            mirror.log_media(_sender(writer), {value.tag.removesuffix(TEXT_SUFFIX): found}, step)
 
 
 def _hparams(

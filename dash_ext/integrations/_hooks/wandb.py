@@ -1,4 +1,4 @@
-"""The numbers and the config that go to wandb, in any of its modes."""
+"""The numbers, the media and the config that go to wandb, in any of its modes."""
 
 import functools
 import sys
@@ -10,8 +10,8 @@ from typing import Any
 
 from dash_ext.capture.sessions.lifecycle import lifecycle
 from dash_ext.integrations import _runs
-from dash_ext.integrations._hooks import mirror
-from dash_ext.integrations._hooks.patches import Patches
+from dash_ext.integrations._hooks import mirror, wandb_media
+from dash_ext.integrations._hooks.patches import Patches, calling_frames
 
 
 @dataclass
@@ -120,7 +120,14 @@ def _log(
     first = _first_run.get(_runs.current().path, state)
     if first is not state and first.sender.is_open:
         values = {f"{state.sender.label}/{name}": value for name, value in values.items()}
-    mirror.log(state.sender, values, at)
+    media = {n: found for n, one in values.items() if (found := wandb_media.converted(n, one))}
+    if media and any(".loggers." in module for module, _ in calling_frames()):
+        # Lightning's `log_image` and the like. There, wandb's count of calls is no step.
+        mirror.log_media(state.sender, media, data.get("trainer/global_step"))
+        return
+    mirror.log(state.sender, {name: values[name] for name in values if name not in media}, at)
+    if media:
+        mirror.log_media(state.sender, media, at)
     # A fresh model may have begun another session since `init`.
     if not state.is_passed_on and _runs.current().path not in state.sessions:
         _describe(run)

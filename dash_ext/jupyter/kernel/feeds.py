@@ -1,8 +1,8 @@
 """Widgets that a background thread keeps live, without the server extension.
 
 While a cell runs, the kernel can send but not answer. So a feed pushes every part that any view
-could want, and the controls work on that alone. Views are thin: the code and the data are sent
-once, however many views there are.
+could want, and the controls work on that alone, but for earlier media. Views are thin: the code and
+the data are sent once, however many views there are.
 """
 
 import threading
@@ -18,10 +18,11 @@ from dash_ext.capture.faults import Faults
 from dash_ext.capture.sessions.lifecycle import lifecycle
 from dash_ext.capture.sessions.recorder import Recorder
 from dash_ext.dashboard.comparison.overview import Comparison
+from dash_ext.dashboard.media.recorded import MediaAnswer, MediaQuery, MediaSeries
 from dash_ext.dashboard.state import PARTS, DashboardState
 from dash_ext.display import static_view
-from dash_ext.display.assets import read_asset
-from dash_ext.jupyter.kernel import bundles, client, widget_pictures
+from dash_ext.display.assets import read_asset, whole_plotly
+from dash_ext.jupyter.kernel import bundles, client, media_feed, widget_pictures
 from dash_ext.jupyter.kernel.bundles import Bundle, Content
 from dash_ext.store.files import launched
 from dash_ext.store.index.catalog import open_archive
@@ -47,6 +48,8 @@ class _Code(anywidget.AnyWidget):
     _css = traitlets.Unicode().tag(sync=True)
     # plotly, which is sent only once there is a model to draw.
     treemap = traitlets.Unicode().tag(sync=True)
+    # All of plotly, once there is a logged figure.
+    plotly = traitlets.Unicode().tag(sync=True)
 
 
 _shared_code: _Code | None = None
@@ -60,10 +63,29 @@ def _code() -> _Code:
     return _shared_code
 
 
-class _Feed(anywidget.AnyWidget):
+class _MediaFeed(anywidget.AnyWidget):
+    _esm = "export default {};"
+    latest_media = traitlets.Bytes().tag(sync=True)
+
+    def __init__(self) -> None:
+        self._latest = media_feed.LatestMedia()
+        super().__init__()
+        self.on_msg(lambda _, message, buffers: media_feed.reply(self, message, self.media_items))
+
+    def media_items(self, query: MediaQuery) -> MediaAnswer:
+        raise NotImplementedError
+
+    def push_media(self, series: list[tuple[int, MediaSeries]], *, has_figures: bool) -> int:
+        if has_figures and not _code().plotly:
+            _code().plotly = whole_plotly()
+        if (frame := self._latest.frame(series, self.media_items)) is not None:
+            self.latest_media = frame
+        return len(frame or b"")
+
+
+class _Feed(_MediaFeed):
     """A frame for each part of one recording or, without a path, of the current session."""
 
-    _esm = "export default {};"
     _names = traitlets.List(list(PARTS)).tag(sync=True)
 
     def __init__(self, path: Path | None) -> None:
@@ -75,6 +97,9 @@ class _Feed(anywidget.AnyWidget):
         super().__init__()
         self.add_traits(**{name: traitlets.Bytes().tag(sync=True) for name in PARTS})
 
+    def media_items(self, query: MediaQuery) -> MediaAnswer:
+        return self.dashboard.media_items(query)
+
     def push(self) -> int:
         """Send what has changed, in one message, and return its size."""
         with self._lock:
@@ -82,19 +107,23 @@ class _Feed(anywidget.AnyWidget):
             path = self.dashboard.archive.path if session is None else launched.shown(session.path)
             if not self.dashboard.shows(path) and path.exists():
                 self.dashboard = DashboardState(open_archive(path))
+                self._latest = media_feed.LatestMedia()
             parts = self.dashboard.changes(PARTS, self._have)
             frames = {name: pack({"parts": {name: part}}) for name, part in parts.items()}
             if parts.get("models", {}).get("models") and not _code().treemap:
                 _code().treemap = read_asset("treemap.js")
+            size = sum(map(len, frames.values()))
             with self.hold_sync():
+                if "media" in parts:
+                    series = [(0, one) for one in parts["media"]["series"]]
+                    size += self.push_media(series, has_figures=self.dashboard.media.has_figures)
                 for name, frame in frames.items():
                     setattr(self, name, frame)
             self._have |= {name: part["revision"] for name, part in parts.items()}
-        return sum(map(len, frames.values()))
+        return size
 
 
-class _ComparisonFeed(anywidget.AnyWidget):
-    _esm = "export default {};"
+class _ComparisonFeed(_MediaFeed):
     _names = traitlets.List(["comparison"]).tag(sync=True)
     comparison = traitlets.Bytes().tag(sync=True)
 
@@ -104,6 +133,9 @@ class _ComparisonFeed(anywidget.AnyWidget):
         self.views = 0
         super().__init__()
 
+    def media_items(self, query: MediaQuery) -> MediaAnswer:
+        return self._comparison.media_items(query)
+
     def push(self) -> int:
         # What was last sent stays on screen if a session is deleted.
         if not all(path.exists() for path in self._comparison.paths):
@@ -112,8 +144,10 @@ class _ComparisonFeed(anywidget.AnyWidget):
         if part["revision"] == self._have:
             return 0
         self._have = part["revision"]
-        self.comparison = frame = pack({"parts": {"comparison": part}})
-        return len(frame)
+        series = [(n, s) for one in part["media"] for n, s in enumerate(one["series"]) if s]
+        with self.hold_sync():
+            self.comparison = frame = pack({"parts": {"comparison": part}})
+            return len(frame) + self.push_media(series, has_figures=self._comparison.has_figures)
 
 
 class _Pusher:

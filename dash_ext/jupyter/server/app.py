@@ -83,6 +83,18 @@ class _PreviewRoute(ReadingHandler):
         return pack(tensors.find_preview(archive, worker, name, int(position)))
 
 
+class _MediaRoute(ReadingHandler):
+    def answer(self) -> bytes:
+        return pack(
+            self.library.dashboard(self.argument("path"))[1].media_items(self.media_query())
+        )
+
+
+class _PlotlyRoute(ReadingHandler):
+    def answer(self) -> bytes:
+        return assets.whole_plotly().encode()
+
+
 class _CurvesRoute(ReadingHandler):
     # Each query reads a whole table, and may hold a metric in memory.
     one_at_a_time = locks.Lock()
@@ -151,6 +163,8 @@ class DashExt(ExtensionApp):
             "frame": _FrameRoute,
             "picture": _PictureRoute,
             "preview": _PreviewRoute,
+            "media": _MediaRoute,
+            "plotly": _PlotlyRoute,
             "curves": _CurvesRoute,
             "export": _ExportRoute,
         }

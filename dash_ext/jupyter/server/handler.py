@@ -13,6 +13,7 @@ from jupyter_server.base.handlers import APIHandler
 from tornado import locks, web
 from tornado.iostream import StreamClosedError
 
+from dash_ext.dashboard.media.recorded import MediaQuery
 from dash_ext.jupyter.server.library import Library
 from dash_ext.records.errors import FormatError
 
@@ -67,6 +68,10 @@ class ReadingHandler(Handler):
         except ValueError:
             raise ValueError("`low` and `high` must be numbers") from None
         return {"axis": axis, "against": against, **bounds}
+
+    def media_query(self) -> MediaQuery:
+        numbers = (int(self.argument(name) or 0) for name in ("position", "first", "session"))
+        return MediaQuery(self.argument("name"), self.argument("worker"), *numbers)
 
     def answer(self) -> object:
         """A frame's bytes, or what is to be sent as JSON. It runs off the event loop."""

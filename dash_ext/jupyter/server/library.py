@@ -13,9 +13,14 @@ from cachetools import LRUCache, cached
 
 from dash_ext.dashboard.comparison.overview import Comparison
 from dash_ext.dashboard.joined_metrics import Joins
-from dash_ext.dashboard.session_list import Alert, ListedSession, SessionAlerts, SessionListing
-from dash_ext.dashboard.session_table import table_part
-from dash_ext.dashboard.short_names import short_names
+from dash_ext.dashboard.sessions.session_list import (
+    Alert,
+    ListedSession,
+    SessionAlerts,
+    SessionListing,
+)
+from dash_ext.dashboard.sessions.session_table import table_part
+from dash_ext.dashboard.sessions.short_names import short_names
 from dash_ext.dashboard.state import DashboardState
 from dash_ext.jupyter import rendezvous
 from dash_ext.jupyter.rendezvous import Served

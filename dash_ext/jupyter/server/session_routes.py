@@ -57,6 +57,11 @@ class _ComparedCurves(_Joining):
         return pack(self.library.comparison(names).closer(query, joins))
 
 
+class _ComparedMedia(ReadingHandler):
+    def answer(self) -> bytes:
+        return pack(self.library.comparison(self.arguments("path")).media_items(self.media_query()))
+
+
 class _Change(Handler):
     def fields(self) -> tuple[str, dict[str, Any]]:
         if len(self.request.body) > _MAX_BODY:
@@ -92,6 +97,7 @@ ROUTES = {
     "sessions": _Sessions,
     "compare": _Compare,
     "compared_curves": _ComparedCurves,
+    "compared_media": _ComparedMedia,
     "annotate": _Annotate,
     "delete": _Delete,
 }

@@ -127,13 +127,15 @@ def _is_secret_object(name: str, value: object) -> bool:
 
 def config_lines(config: str | None) -> list[tuple[str, str]]:
     """Dotted names and values as text, which keeps large integers exact in a browser."""
-    return list(_flatten(json.loads(config or "{}"), ""))
+    return [
+        (name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+        for name, value in flattened(json.loads(config or "{}"))
+    ]
 
 
-def _flatten(fields: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+def flattened(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in fields.items():
         if isinstance(value, dict) and 0 < len(value) <= 100:
-            yield from _flatten(value, f"{prefix}{name}.")
+            yield from flattened(value, f"{prefix}{name}.")
         else:
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            yield prefix + name, text
+            yield prefix + name, value

@@ -19,7 +19,7 @@ from dash_ext.records.secrets.shapes import (
 )
 from dash_ext.records.secrets.values import remove_known, secrets_in_environment
 
-__all__ = ["REMOVED", "is_secret", "redact_arguments", "redact_text", "redact_value"]
+__all__ = ["REMOVED", "is_secret", "redact_arguments", "redact_keys", "redact_text", "redact_value"]
 
 Item = TypeVar("Item")
 
@@ -33,6 +33,11 @@ def redact_text(text: str, known: Sequence[str] | None = None) -> str:
     """`known` are the values of secrets, by default those in environment variables."""
     known = secrets_in_environment() if known is None else known
     return _redact(text, known, _MOST_ENCODINGS)
+
+
+def redact_keys(text: str) -> str:
+    """For text that the user logs on purpose: only what is a secret by its value or its shape."""
+    return remove_shaped(remove_known(text, secrets_in_environment()))
 
 
 def _redact(text: str, known: Sequence[str], encodings: int) -> str:

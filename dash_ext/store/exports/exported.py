@@ -11,16 +11,18 @@ import pyarrow as pa
 from dash_ext.records import tables
 from dash_ext.records.errors import FormatError
 from dash_ext.store.exports import flat
-from dash_ext.store.files import checksummed_ipc, metadata
+from dash_ext.store.files import checksummed_ipc, file_summary, metadata
 from dash_ext.store.files.json_files import as_record
-from dash_ext.store.read.archive import SessionInfo, WorkerFilter
+from dash_ext.store.read.archive import PlacedRows, SessionInfo, WorkerFilter
 from dash_ext.store.read.shares import shares
-from dash_ext.store.read.tail import Tail, read_heading
+from dash_ext.store.read.tail import Summarised, Tail, read_heading
 from dash_ext.store.read.workers import WorkerState
 
 # The `table` label of the one-file export.
 WHOLE_SESSION = "session"
 
+# What a folder has unless its files list their `tables`.
+_FIRST_TABLES = "reports,metrics,resources,parameters,layers,tensors,events"
 _END_MAGIC = checksummed_ipc.FILE_MAGIC.rstrip(b"\0")
 _STREAM_MAGIC = b"\xff\xff\xff\xff"
 # Enough for any real schema; it bounds what is looked at in a file that is not ours.
@@ -65,8 +67,9 @@ class Export:
             if file.is_file() and not file.is_symlink():
                 labels = _inspect(file, salvage)
                 self._files[table] = file
-            else:
-                self._damage.append(f"{file.name} is missing")
+        expected = labels.get("tables", _FIRST_TABLES).split(",")
+        missing = (t for t in tables.SCHEMAS if t in expected and t not in self._files)
+        self._damage += [f"{table_file(self.path, table).name} is missing" for table in missing]
         if not labels:
             raise FormatError(f"{self.path.name} holds only links, which are not followed")
         return labels
@@ -80,6 +83,11 @@ class Export:
     def cursor(self, table: str, view: WorkerFilter | None = None) -> "_ExportCursor":
         return _ExportCursor(self._files.get(table), table, self._flat, [*self._damage], view)
 
+    def rows(self, table: str, name: str, rows: range) -> list[pa.RecordBatch]:
+        with self._files[table].open("rb") as file:
+            found = Tail(name, table).between(file, rows)
+            return [flat.unflatten(batch, table) if self._flat else batch for batch in found]
+
 
 @dataclass
 class _ExportCursor:
@@ -91,12 +99,28 @@ class _ExportCursor:
     _view: WorkerFilter | None
 
     def read(self) -> Iterator[pa.RecordBatch]:
+        return (piece.batch for piece in self._placed_rows())
+
+    def read_summaries(self) -> Iterator[Summarised | PlacedRows]:
+        if self._path is not None:
+            with self._path.open("rb") as file:
+                summary = file_summary.read(file)
+            if summary and (content := summary.of(self._table)) is not None:
+                name, self._path = self._path.name, None
+                yield Summarised(name, content)
+        yield from self._placed_rows()
+
+    def _placed_rows(self) -> Iterator[PlacedRows]:
         path, self._path = self._path, None
         if path is None:
             return
         tail = Tail(path.name, self._table)
         with path.open("rb") as file:
-            for batch in tail.read(file):
+            # With a summary, the other tables' blocks need not be read.
+            summary = file_summary.read(file)
+            places = [one for one in summary.blocks if one.label == self._table] if summary else []
+            for run in tail.runs_at(file, places) if summary else tail.runs(file):
+                batch = run.decode()
                 if not {"worker_id", "attempt"} <= set(batch.schema.names):
                     raise FormatError("an export's rows do not say whose they are")
                 # Small blocks are decoded together, whoever wrote them.
@@ -104,7 +128,8 @@ class _ExportCursor:
                     if self._view is None or self._view.wants(share.worker):
                         own = share.of(batch)
                         own = flat.unflatten(own, self._table) if self._flat else own
-                        yield tables.complete(own, self._table, {})
+                        own = tables.complete(own, self._table, {})
+                        yield PlacedRows(path.name, run.first_row + share.start, own)
         self._damage += tail.damage
         if not tail.closed:
             self._damage.append(

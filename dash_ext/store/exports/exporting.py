@@ -47,6 +47,7 @@ class _Survey:
             damage.update(dict.fromkeys(cursor.damage()))
         self.damage = list(damage)
         self._labels = {"session": json.dumps(vars(info)), "losses": json.dumps(self.damage)}
+        self._labels["tables"] = ",".join(tables.SCHEMAS)
         self._labels["workers"] = json.dumps([one.described() for one in states])
 
     @staticmethod
@@ -75,7 +76,7 @@ class _Survey:
             },
         )
         batches = (
-            (table, encoder.batch(flat.flatten(batch, table) if whole else batch.columns))
+            (table, batch, encoder.batch(flat.flatten(batch, table) if whole else batch.columns))
             for table in included
             for batch in self._batches(table)
         )

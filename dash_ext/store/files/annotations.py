@@ -29,7 +29,7 @@ def _text(value: object, what: str, fewest: int, most: int) -> str:
     return text
 
 
-def _tags(value: object) -> list[str]:
+def checked_tags(value: object) -> list[str]:
     if not isinstance(value, list):
         raise ValueError(f"tags must be a list, not {type(value).__name__}")
     tags = list(dict.fromkeys(_text(tag, "a tag", 1, MAX_TAG) for tag in value))
@@ -48,7 +48,7 @@ def _hidden(value: object) -> bool:
 
 _CHECKS: dict[str, Callable[[object], Any]] = {
     "name": lambda value: _text(value, "a name", 1, MAX_NAME),
-    "tags": _tags,
+    "tags": checked_tags,
     "note": lambda value: _text(value, "a note", 0, MAX_NOTE),
     "hidden": _hidden,
 }
@@ -72,12 +72,12 @@ def change(session: Path, fields: dict[str, Any]) -> None:
     `add_tags` and `remove_tags` act on the tags that there are now, whoever has set them.
     """
     fields = dict(fields)
-    added, removed = (_tags(fields.pop(key, [])) for key in ("add_tags", "remove_tags"))
+    added, removed = (checked_tags(fields.pop(key, [])) for key in ("add_tags", "remove_tags"))
     if unknown := fields.keys() - _CHECKS.keys():
         raise ValueError(f"{min(unknown)!r} cannot be set; only {', '.join(_CHECKS)} can")
     checked = {field: _CHECKS[field](value) for field, value in fields.items()}
     with _changing:
         if added or removed:
             tags = (read(session) | checked).get("tags", [])
-            checked["tags"] = _tags([tag for tag in tags if tag not in removed] + added)
+            checked["tags"] = checked_tags([tag for tag in tags if tag not in removed] + added)
         write_note(session / FILE, (read_note(session / FILE) or {}) | checked)

@@ -8,6 +8,7 @@ text, so a reader needs no flatbuffer to find a block, and finds the next one af
 
 import io
 import re
+import struct
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
@@ -17,10 +18,15 @@ import pyarrow as pa
 FILE_MAGIC = b"ARROW1\0\0"
 # The first block holds the schema and the dictionaries; only finished files have the last.
 OPEN, CLOSE = "open", "close"
+# May come before the last.
+SUMMARY = "summary"
 # What Arrow raises for bytes that it cannot decode.
 MALFORMED = (OSError, EOFError, pa.ArrowException)
 
-_KEY = "dash_ext.seal"
+_KEY, _SUMMARY_KEY = "dash_ext.seal", "dash_ext.summary"
+_SUMMARY_START, _SUMMARY_END = "DASHSUMMARY:", "\n"
+# Holds the seals of the last two blocks, and the footer's length is in the file's last bytes.
+_ENDING_BYTES, _FOOTER_LENGTH = 1 << 15, struct.Struct("<i6x")
 _SEAL = re.compile(
     rb"DASHSEAL:([a-z_]{12}):([0-9a-f]{12}):([0-9a-f]{12}):([0-9a-f]{12}):([0-9a-f]{8}):"
     rb"([0-9a-f]{8})"
@@ -59,6 +65,14 @@ class _Buffer:
         pass
 
 
+class BlockPlace(NamedTuple):
+    label: str
+    start: int
+    end: int
+    first_row: int
+    rows: int
+
+
 class Sealer:
     """Turns record batches into the bytes of an IPC stream or, if `finished`, a zstd IPC file.
 
@@ -69,7 +83,7 @@ class Sealer:
         self._sink = _Buffer()
         self._empty = sample.slice(0, 0)
         self._offset = 0
-        self._rows = 0
+        self.rows = 0
         options = pa.ipc.IpcWriteOptions(
             compression="zstd" if finished else None, use_threads=False
         )
@@ -81,17 +95,27 @@ class Sealer:
     def opening(self) -> bytearray:
         return self.block(OPEN, self._empty)
 
-    def block(self, label: str, batch: pa.RecordBatch) -> bytearray:
-        self._writer.write_batch(batch, custom_metadata={_KEY: _BLANK})
+    def summary(self, text: str) -> bytearray:
+        """`text` is one line."""
+        return self.block(
+            SUMMARY, self._empty, {_SUMMARY_KEY: _SUMMARY_START + text + _SUMMARY_END}
+        )
+
+    def block(
+        self, label: str, batch: pa.RecordBatch, more: dict[str, str] | None = None
+    ) -> bytearray:
+        # Metadata are laid out from the back, so the seal is near the end of a summary.
+        self._writer.write_batch(batch, custom_metadata={_KEY: _BLANK, **(more or {})})
         data = self._written()
         # Users' text could spell a blank seal. It comes before the real one in the opening
         # block, and after it in all others.
         at = data.rfind(_BLANK) if label == OPEN else data.find(_BLANK)
         end = at + len(_BLANK)
-        data[at:end] = _seal(label, self._offset, self._offset + len(data), self._rows, len(batch))
+        self.last = BlockPlace(label, self._offset, self._offset + len(data), self.rows, len(batch))
+        data[at:end] = _seal(*self.last)
         data[end - len(_NO_CHECKSUM) : end] = b"%08x" % zlib.crc32(data)
         self._offset += len(data)
-        self._rows += len(batch)
+        self.rows += len(batch)
         return data
 
     def closing(self) -> bytearray:
@@ -138,6 +162,35 @@ def scan(file: BinaryIO, offset: int = 0, *, joined: bool = False) -> Iterator[B
             return
         # The overlap catches a seal that straddles two windows.
         position = max(offset, position + _WINDOW - len(_BLANK))
+
+
+def block_at(file: BinaryIO, place: BlockPlace) -> Block | None:
+    """None unless it is intact. It reads no other bytes."""
+    if not 0 <= place.start < place.end <= file.seek(0, io.SEEK_END):
+        return None
+    file.seek(place.start)
+    data = file.read(place.end - place.start)
+    seal = _SEAL.search(data)
+    block = seal and _block(file, data, place.start, seal, place.start, place.end)
+    return block if block and block[:5] == place else None
+
+
+def summary_text(file: BinaryIO) -> bytes:
+    """Empty unless the file is finished, and has an intact one."""
+    size = file.seek(0, io.SEEK_END)
+    if size < _FOOTER_LENGTH.size:
+        return b""
+    file.seek(size - _FOOTER_LENGTH.size)
+    end = size - _FOOTER_LENGTH.size - _FOOTER_LENGTH.unpack(file.read(_FOOTER_LENGTH.size))[0]
+    if not 0 < end < size:
+        return b""
+    position = file.seek(max(0, end - _ENDING_BYTES))
+    window = file.read(end - position)
+    seals = list(_SEAL.finditer(window))[-2:]
+    blocks = [_block(file, window, position, seal, 0, size) for seal in seals]
+    if [block and block.label for block in blocks] != [SUMMARY, CLOSE] or blocks[0] is None:
+        return b""
+    return blocks[0].data.partition(_SUMMARY_START.encode())[2].partition(_SUMMARY_END.encode())[0]
 
 
 def _block(

@@ -1,6 +1,7 @@
 """Listing many sessions again and again, by their digests where they have them."""
 
 import dataclasses
+import math
 import threading
 import time
 from collections.abc import Iterable
@@ -29,7 +30,8 @@ class Entry(NamedTuple):
 
 
 class SessionIndex:
-    def __init__(self) -> None:
+    def __init__(self, reading_seconds: float = _READING_SECONDS) -> None:
+        self._reading_seconds = reading_seconds
         self._lock = threading.Lock()
         self._known: dict[Path, tuple[Sources, Digest, object]] = {}
         self._running: dict[Path, Digester] = {}
@@ -39,7 +41,7 @@ class SessionIndex:
     def entries(self, roots: Iterable[Path], *, digests: bool) -> list[Entry]:
         """The sessions in these folders, the newest first. `digests` makes any that are missing."""
         with self._lock:
-            self._seconds_left = _READING_SECONDS
+            self._seconds_left = self._reading_seconds
             paths = (path for root in roots for path in catalog.folders_in(root))
             found = list(filter(None, (self._entry(path, digests) for path in paths)))
             self._known = {e.path: self._known[e.path] for e in found if e.path in self._known}
@@ -101,6 +103,12 @@ class SessionIndex:
             return Digest()
         self._running[path] = reader
         return made
+
+
+def all_entries(root: Path) -> list[Entry]:
+    """Each with its digest, however long that takes, and the oldest first."""
+    entries = SessionIndex(math.inf).entries([root], digests=True)
+    return sorted(entries, key=lambda entry: (entry.info.created or 0, entry.path))
 
 
 def _is_large(session: Path) -> bool:

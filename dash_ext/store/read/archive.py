@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
 from dash_ext.records.status import Status
 from dash_ext.store.files.json_files import as_record
 from dash_ext.store.files.liveness import MemoryInUse
+from dash_ext.store.read.tail import Summarised
 from dash_ext.store.read.workers import WorkerState
 
 
@@ -60,12 +61,23 @@ class WorkerFilter:
     mixes: bool = False
 
 
+class PlacedRows(NamedTuple):
+    """Rows, with their file's name and the first one's place in that."""
+
+    name: str
+    first_row: int
+    batch: pa.RecordBatch
+
+
 class Cursor(Protocol):
     def read(self) -> Iterator[pa.RecordBatch]:
         """The rows that arrived since the last call, as `tables.complete` shapes them.
 
         Each batch is of one attempt of one worker, unless the view `mixes` them.
         """
+
+    def read_summaries(self) -> Iterator[Summarised | PlacedRows]:
+        """In place of `read`: a file comes as its summary, if it has one of this table."""
 
     def damage(self) -> list[str]:
         """What could not be read so far, in words."""
@@ -86,3 +98,6 @@ class Archive(Protocol):
         """`states` spares a second look at the workers."""
 
     def cursor(self, table: str, view: WorkerFilter | None = None) -> Cursor: ...
+
+    def rows(self, table: str, name: str, rows: range) -> list[pa.RecordBatch]:
+        """Those of a file that a cursor has named, with the columns that the file has."""

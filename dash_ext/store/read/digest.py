@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from dash_ext.records import columns
+from dash_ext.records.config.encoding import flattened
 from dash_ext.records.errors import FormatError
 from dash_ext.records.status import Status
 from dash_ext.store.files import layout, liveness
@@ -48,6 +49,9 @@ class Digest:
     info: SessionInfo | None = None
     # The names in `config` that nobody gave.
     seen: list[str] = field(default_factory=list)
+    # Those whose value is a string, and not JSON; and the values that `config` has cut.
+    strings: list[str] = field(default_factory=list)
+    whole: dict[str, str] = field(default_factory=dict)
 
 
 class Digester:
@@ -69,7 +73,9 @@ class Digester:
             self._add(batch)
         metrics = {name: list(map(json.dumps, one[1:])) for name, one in self._metrics.items()}
         config = {name: _cut(text) for name, text in self._config.lines}
-        return Digest(config, metrics, seen=sorted(self._config.only_seen))
+        strings = [name for name, value in flattened(self._config.values) if isinstance(value, str)]
+        whole = {name: text for name, text in self._config.lines if len(text) > _MAX_VALUE}
+        return Digest(config, metrics, None, sorted(self._config.only_seen), strings, whole)
 
     def _add(self, batch: pa.RecordBatch) -> None:
         (by, workers), (of, names) = (columns.codes(batch[c]) for c in ("worker_id", "name"))
@@ -123,9 +129,8 @@ def load(session: Path, current: Sources) -> Digest | None:
         return None
     try:
         info = SessionInfo.from_fields(note["info"]) if note["info"] else None
-        found = Digest(
-            dict(note["config"]), dict(note["metrics"]), info, list(note.get("seen", ()))
-        )
+        rest = list(note["seen"]), list(note["strings"]), dict(note["whole"])
+        found = Digest(dict(note["config"]), dict(note["metrics"]), info, *rest)
         return found if set(map(len, found.metrics.values())) <= {len(STATISTICS)} else None
     except (KeyError, TypeError, ValueError):
         return None

@@ -16,20 +16,20 @@ class KeptMetrics:
         self._view = view
         self._events = archive.cursor("events", view)
         self._metrics = archive.cursor("metrics", view)
-        self._resumes = Resumes()
+        self.resumes = Resumes()
 
     def rewound(self) -> bool:
         """Whether a new resume has made void what was read, so that `read` begins again."""
-        known = len(self._resumes.steps)
+        known = len(self.resumes.steps)
         for batch in filter(len, self._events.read()):
-            self._resumes.add_batch(batch)
-        if len(self._resumes.steps) == known:
+            self.resumes.add_batch(batch)
+        if len(self.resumes.steps) == known:
             return False
         self._metrics = self._archive.cursor("metrics", self._view)
         return True
 
     def read(self) -> Iterator[pa.RecordBatch]:
-        return filter(len, map(self._resumes.standing, filter(len, self._metrics.read())))
+        return filter(len, map(self.resumes.standing, filter(len, self._metrics.read())))
 
     def damage(self) -> list[str]:
         return self._metrics.damage()

@@ -13,10 +13,10 @@ import pyarrow as pa
 from dash_ext.records import columns, tables
 from dash_ext.records.errors import FormatError
 from dash_ext.store.files import checksummed_ipc
-from dash_ext.store.read.tail import BlockRun
+from dash_ext.store.read.tail import BlockRun, Summarised
 
 # Rows that are only checked, or that have been decoded and completed too.
-Piece: TypeAlias = BlockRun | pa.RecordBatch
+Piece: TypeAlias = BlockRun | Summarised | pa.RecordBatch
 
 # A pool is full at either of these, since a larger one loses more to page faults than it saves.
 _POOL_BYTES, _POOL_ROWS = 2 << 20, 1 << 17

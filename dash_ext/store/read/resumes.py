@@ -52,10 +52,14 @@ class Resumes:
             if at > attempt or (at == attempt and until)
         ]
 
-    def abandons(self, worker: str, attempt: int, time: int, step: int | None) -> bool:
+    def abandons(
+        self, worker: str, attempt: int, time: int, step: int | None, name: str = ""
+    ) -> bool:
         """Of one row that is no metric."""
         later = self._since(worker, attempt)
-        return step is not None and any(step >= one.step and time < end for one, end in later)
+        return step is not None and any(
+            step >= one.names.get(name, one.step) and time < end for one, end in later
+        )
 
     def abandoned(self, batch: pa.RecordBatch) -> Array | None:
         """A flag for each row of one attempt's metrics or layers, or None if every row stands."""

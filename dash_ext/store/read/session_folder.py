@@ -1,5 +1,6 @@
 """Reading a session's own folder, while it is written or afterwards."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,11 +9,12 @@ import pyarrow as pa
 
 from dash_ext.records.status import Status
 from dash_ext.store.files import annotations, layout, liveness, metadata
-from dash_ext.store.files.json_files import read_note
+from dash_ext.store.files.json_files import is_plain_file, read_note
 from dash_ext.store.files.liveness import read_heartbeat
-from dash_ext.store.read.archive import SessionInfo, WorkerFilter
+from dash_ext.store.read.archive import PlacedRows, SessionInfo, WorkerFilter
 from dash_ext.store.read.pooled_decoding import Piece, alone, pooled
 from dash_ext.store.read.streams import Stream
+from dash_ext.store.read.tail import BlockRun, Summarised, Tail
 from dash_ext.store.read.workers import WorkerState, duration, overall_state, overall_status, survey
 
 
@@ -68,6 +70,14 @@ class SessionFolder:
         loss = f"{layout.IDENTITY_FILE} is damaged: the session's name and start are lost"
         return _FolderCursor(self.path, table, [loss] if self._damaged else [], view)
 
+    def rows(self, table: str, name: str, rows: range) -> list[pa.RecordBatch]:
+        # The compacted file may replace the live one between the first two tries.
+        for suffix in (layout.COMPACTED, layout.LIVE, layout.COMPACTED):
+            if is_plain_file(path := (self.path / name).with_suffix(suffix)):
+                with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+                    return list(Tail(name, table).between(file, rows))
+        return []
+
 
 @dataclasses.dataclass
 class _FolderCursor:
@@ -82,7 +92,14 @@ class _FolderCursor:
             return pooled(self._pieces(), self._table, self._damage)
         return (alone(piece, self._table) for piece in self._pieces())
 
-    def _pieces(self) -> Iterator[Piece]:
+    def read_summaries(self) -> Iterator[Summarised | PlacedRows]:
+        for piece in self._pieces(summaries=True):
+            if isinstance(piece, BlockRun):
+                yield PlacedRows(piece.name, piece.first_row, alone(piece, self._table))
+            else:
+                yield piece
+
+    def _pieces(self, *, summaries: bool = False) -> Iterator[Piece]:
         view = self._view
         for worker in layout.workers(self._session):
             if view and not view.wants(worker.worker_id):
@@ -90,6 +107,7 @@ class _FolderCursor:
             state = view.states.get(worker.worker_id) if view else None
             if (stream := self._streams.get(key := (worker.worker_id, worker.attempt))) is None:
                 stream = self._streams[key] = Stream(worker, self._table, state)
+                stream.summaries = summaries
             if state is None:
                 yield from stream.read()
             elif stream.has_news(state):

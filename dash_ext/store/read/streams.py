@@ -9,12 +9,13 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from dash_ext.records.status import Status
+from dash_ext.store.files import file_summary
 from dash_ext.store.files.json_files import is_plain_file
 from dash_ext.store.files.layout import COMPACTED, LIVE, WORKERS, Worker, segment_name
 from dash_ext.store.files.liveness import read_heartbeat
 from dash_ext.store.read.pooled_decoding import Piece, alone
 from dash_ext.store.read.prefetch import Prefetch
-from dash_ext.store.read.tail import Tail
+from dash_ext.store.read.tail import Summarised, Tail
 from dash_ext.store.read.workers import WorkerState
 
 
@@ -32,6 +33,8 @@ class Stream:
 
     def __init__(self, worker: Worker, table: str, state: WorkerState | None) -> None:
         self._worker = worker
+        # Whether a finished segment comes as its summary.
+        self.summaries = False
         self._table = table
         # As messages name it.
         self._folder = f"{WORKERS}/{worker.folder.name}"
@@ -138,6 +141,14 @@ class Stream:
             if file := self._open(name := self._segment(suffix)):
                 break
         else:
+            return
+        summary = file_summary.read(file) if self.summaries and self._tail is None else None
+        if summary and (content := summary.of(self._table)) is not None:
+            file.close()
+            self._file, self._tail = name, Tail(self._name(name), self._table)
+            self._tail.closed = True
+            self._rows += sum(block.rows for block in summary.blocks)
+            yield Summarised(self._tail.name, content)
             return
         if name != self._file or self._tail is None:
             seen = self._tail.rows if self._tail else 0

@@ -1,13 +1,14 @@
 """Reading a sealed file from where the last read stopped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
 from dash_ext.records import tables
 from dash_ext.records.errors import FormatError
-from dash_ext.store.files import checksummed_ipc, metadata
+from dash_ext.store.files import checksummed_ipc, file_summary, metadata
+from dash_ext.store.files.checksummed_ipc import BlockPlace
 
 # Small blocks are decoded together up to this many bytes, because each decode has a fixed cost.
 _DECODE_BYTES = 4 << 20
@@ -35,9 +36,12 @@ class BlockRun(NamedTuple):
     skipped: int
 
     @property
+    def first_row(self) -> int:
+        return self.blocks[0].first_row + self.skipped
+
+    @property
     def rows(self) -> int:
-        last = self.blocks[-1]
-        return last.first_row + last.rows - self.blocks[0].first_row - self.skipped
+        return self.blocks[-1].first_row + self.blocks[-1].rows - self.first_row
 
     def table(self) -> pa.Table:
         """With a chunk for each block, which saves a copy."""
@@ -51,6 +55,13 @@ class BlockRun(NamedTuple):
 
     def decode(self) -> pa.RecordBatch:
         return checksummed_ipc.as_batch(self.table())
+
+
+class Summarised(NamedTuple):
+    """A finished file's summary of a table, in place of the rows."""
+
+    name: str
+    content: pa.Table
 
 
 def _malformed(name: str, error: Exception) -> FormatError:
@@ -98,10 +109,7 @@ class Tail:
                 self._lose(f"{self.name} is damaged where its schema is: all its rows are lost")
                 return
             elif block.start != self._offset:
-                lost = block.first_row - self.rows
-                self._lose(
-                    f"{self.name} is damaged at byte {self._offset:,}: {lost:,} rows are lost"
-                )
+                self._lose_rows(self._offset, block.first_row - self.rows)
             if run and (block.start != run[-1].end or block.end - run[0].start > _DECODE_BYTES):
                 yield self._run(run)
                 run = []
@@ -115,6 +123,37 @@ class Tail:
         elif self._opening is not None:
             # A file without rows is refused too if it is not ours, or is in a newer format.
             self._headed()
+
+    def runs_at(self, file: BinaryIO, places: Iterable[BlockPlace]) -> Iterator[BlockRun]:
+        """Of those blocks alone, which the file's summary lists."""
+        self._opening, self.closed = next(checksummed_ipc.scan(file), None), True
+        if self._opening is None or self._opening.label != checksummed_ipc.OPEN:
+            self._lose(f"{self.name} is damaged where its schema is: all its rows are lost")
+            return
+        run: list[checksummed_ipc.Block] = []
+        for place in places:
+            if run and (place.start != run[-1].end or place.end - run[0].start > _DECODE_BYTES):
+                yield self._run(run)
+                run = []
+            if block := checksummed_ipc.block_at(file, place):
+                run.append(block)
+            else:
+                self._lose_rows(place.start, place.rows)
+        if run:
+            yield self._run(run)
+
+    def between(self, file: BinaryIO, rows: range) -> Iterator[pa.RecordBatch]:
+        """Those of the file's rows, as far as they are intact."""
+        if summary := file_summary.read(file):
+            own = (one for one in summary.blocks if one.label == self._table)
+            near = [b for b in own if b.first_row < rows.stop and b.first_row + b.rows > rows.start]
+            runs = self.runs_at(file, near)
+        else:
+            runs = self.runs(file)
+        for run in runs:
+            start, stop = max(rows.start, run.first_row), min(rows.stop, run.first_row + run.rows)
+            if start < stop:
+                yield run.decode().slice(start - run.first_row, stop - start)
 
     def last_block(self, file: BinaryIO) -> pa.RecordBatch | None:
         """The rows of the last intact block near the file's end, without decoding the others."""
@@ -135,6 +174,11 @@ class Tail:
         return BlockRun(
             self.name, self._headed(), blocks, max(0, self._skip_rows - blocks[0].first_row)
         )
+
+    def _lose_rows(self, offset: int, rows: int) -> None:
+        # Damage to a summary loses none.
+        if rows:
+            self._lose(f"{self.name} is damaged at byte {offset:,}: {rows:,} rows are lost")
 
     def _lose(self, loss: str) -> None:
         if loss not in self.damage:

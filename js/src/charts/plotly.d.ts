@@ -1,4 +1,4 @@
-/** The little of plotly.js that the treemap uses. */
+/** The little of plotly.js that we use. */
 declare module 'plotly.js/lib/core' {
   const Plotly: {
     register(modules: unknown[]): void;
@@ -8,7 +8,7 @@ declare module 'plotly.js/lib/core' {
   export default Plotly;
 }
 
-declare module 'plotly.js/lib/treemap' {
+declare module 'plotly.js/lib/*' {
   const trace: unknown;
   export default trace;
 }

@@ -1,8 +1,8 @@
-import type Plotly from 'plotly.js/lib/core';
 import type { JSX } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useEffect } from 'preact/hooks';
 
 import { PALETTE } from './colours';
+import { asText, type PlotlyCode, usePlotly } from './use-plotly';
 
 export interface Tile {
   id: string;
@@ -15,32 +15,9 @@ export interface Tile {
   detail: string;
 }
 
-/** plotly reads tags and entities in labels. */
-const asText = (text: string) => text.replace(/[&<>]/g, (c) => `&#${c.charCodeAt(0)};`);
-
-export function Treemap({ tiles, address }: { tiles: Tile[]; address: () => string }): JSX.Element {
-  const element = useRef<HTMLDivElement>(null);
-  const [plotly, setPlotly] = useState<typeof Plotly>();
-  const [error, setError] = useState<string>();
-  const [width, setWidth] = useState(0);
-
-  useEffect(() => {
-    import(/* webpackIgnore: true */ address()).then(
-      (module: { default: typeof Plotly }) => setPlotly(module.default),
-      (reason: Error) => setError(`The treemap could not be loaded: ${reason.message}`),
-    );
-  }, [address]);
-
-  useEffect(() => {
-    const target = element.current;
-    if (!target) return;
-    const observer = new ResizeObserver(() => setWidth(target.clientWidth));
-    observer.observe(target);
-    return () => {
-      observer.disconnect();
-      plotly?.purge(target);
-    };
-  }, [plotly]);
+export function Treemap(props: { tiles: Tile[]; plotly: PlotlyCode }): JSX.Element {
+  const { tiles } = props;
+  const { element, plotly, error, width } = usePlotly(props.plotly, 'treemap');
 
   useEffect(() => {
     const target = element.current;
@@ -72,7 +49,7 @@ export function Treemap({ tiles, address }: { tiles: Tile[]; address: () => stri
       uirevision: 'kept',
     };
     void plotly.react(target, [trace], layout, { displayModeBar: false });
-  }, [plotly, tiles, width]);
+  }, [element, plotly, tiles, width]);
 
   return error ? <p class="dx-notice">{error}</p> : <div class="dx-treemap" ref={element} />;
 }

@@ -10,14 +10,17 @@ import { moduleAddress } from './module-address';
 type View = AnyModel<{ _feed: string; _view: ViewName; _only: string[] }>;
 
 export default {
-  initialize({ model }: { model: AnyModel<{ treemap: string }> }): object {
-    const treemapAddress = moduleAddress(() => model.get('treemap'));
+  initialize({ model }: { model: AnyModel<{ treemap: string; plotly: string }> }): object {
+    const plotly = {
+      address: moduleAddress(() => model.get('treemap')),
+      whole: () => Promise.resolve(model.get('plotly')),
+    };
     return {
       async show(view: View, element: HTMLElement, host: Host): Promise<() => void> {
         const source = new KernelSource(await host.getModel(view.get('_feed')));
         element.classList.add('dx-widget');
         render(
-          h(Root, { source, treemapAddress, view: view.get('_view'), only: view.get('_only') }),
+          h(Root, { source, plotly, view: view.get('_view'), only: view.get('_only') }),
           element,
         );
         return () => render(null, element);

@@ -1,4 +1,9 @@
-import type { ComparisonAnswer, ComparisonQuery } from '../generated/parts';
+import type {
+  ComparisonAnswer,
+  ComparisonQuery,
+  MediaAnswer,
+  MediaQuery,
+} from '../generated/parts';
 import { type Ask, ENDED_PAUSE, PolledSource, type Query } from './polled';
 import type { Joins } from './source';
 
@@ -40,6 +45,9 @@ export class ComparisonSource extends PolledSource {
     this.joins = joins;
     if (this.listeners.size > 0) this.restart();
   };
+
+  media = (query: MediaQuery, signal: AbortSignal): Promise<MediaAnswer> =>
+    this.inTurn('compared_media', { path: this.paths, ...query }, signal);
 
   comparedCurves = (fields: ComparisonQuery, signal: AbortSignal): Promise<ComparisonAnswer> =>
     this.inTurn('compared_curves', { ...this.target(), ...fields }, signal);

@@ -2,14 +2,20 @@ import type { AnyModel } from '@anywidget/types';
 
 import type { PartName, Parts } from '../generated/parts';
 import { unpack } from './frames';
+import { KernelMedia } from './kernel-media';
 import type { Source } from './source';
 
-/** The traits of a feed widget, which the kernel pushes. Nothing is ever asked of the kernel. */
+/** The traits of a feed widget, which the kernel pushes. It is asked only for earlier media. */
 export class KernelSource implements Source {
   private unpacked: Parts = {};
   private readonly frames = new Map<PartName, DataView>();
 
-  constructor(private readonly feed: AnyModel) {}
+  readonly asksKernel = true;
+  readonly media: Source['media'];
+
+  constructor(private readonly feed: AnyModel) {
+    this.media = KernelMedia.of(feed).answer;
+  }
 
   get parts(): Parts {
     for (const name of this.feed.get('_names') as PartName[]) {

@@ -1,4 +1,11 @@
-import type { CurveAnswer, CurveQuery, PartName, ShownPreview } from '../generated/parts';
+import type {
+  CurveAnswer,
+  CurveQuery,
+  MediaAnswer,
+  MediaQuery,
+  PartName,
+  ShownPreview,
+} from '../generated/parts';
 import { type Ask, ENDED_PAUSE, PolledSource } from './polled';
 import type { PreviewQuery } from './source';
 
@@ -59,6 +66,9 @@ export class ServerSource extends PolledSource {
 
   preview = (query: PreviewQuery, signal: AbortSignal): Promise<ShownPreview> =>
     this.inTurn('preview', { path: this.target.path, ...query }, signal);
+
+  media = (query: MediaQuery, signal: AbortSignal): Promise<MediaAnswer> =>
+    this.inTurn('media', { path: this.target.path, ...query }, signal);
 
   download = async (): Promise<void> => {
     const response = await this.ask('export', { path: this.target.path });

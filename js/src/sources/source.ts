@@ -3,6 +3,8 @@ import type {
   ComparisonQuery,
   CurveAnswer,
   CurveQuery,
+  MediaAnswer,
+  MediaQuery,
   PartName,
   Parts,
   ShownPreview,
@@ -31,6 +33,10 @@ export interface Source {
   comparedCurves?: (query: ComparisonQuery, signal: AbortSignal) => Promise<ComparisonAnswer>;
   /** Any preview of a recorded tensor, where that does not need the kernel. */
   preview?: (query: PreviewQuery, signal: AbortSignal) => Promise<ShownPreview>;
+  /** Some of the items that one call has logged under a name. */
+  media?: (query: MediaQuery, signal: AbortSignal) => Promise<MediaAnswer>;
+  /** Set where most of those come from the kernel, which answers only between cells. */
+  readonly asksKernel?: boolean;
   /** Set for an output whose kernel has ended, so that it follows nothing any more. */
   readonly ofEarlierKernel?: boolean;
   /** Have a comparison join these metrics too, where that does not need the kernel. */

@@ -18,7 +18,12 @@ export function Choice<Value>(props: ChoiceProps<Value>): JSX.Element {
   return (
     <span class="dx-choice" role="group" aria-label={label}>
       {options.map(([option, text]) => (
-        <button key={text} aria-pressed={option === value} onClick={() => onChange(option)}>
+        <button
+          key={text}
+          type="button"
+          aria-pressed={option === value}
+          onClick={() => onChange(option)}
+        >
           {text}
         </button>
       ))}

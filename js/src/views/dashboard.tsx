@@ -9,6 +9,7 @@ import { Environment } from './environment';
 import { Findings, type Target } from './findings';
 import { Layers } from './layers';
 import { type LayerFocus, LayerLink } from './layers/focus';
+import { Media } from './media';
 import { Memory } from './memory';
 import { Metrics } from './metrics';
 import { Models } from './models';
@@ -25,6 +26,7 @@ const TABS = {
   Overview,
   Workers,
   Metrics,
+  Media,
   Layers,
   Memory,
   Model: Models,

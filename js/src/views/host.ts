@@ -1,6 +1,7 @@
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
 
+import type { PlotlyCode } from '../charts/use-plotly';
 import type { Location } from '../generated/parts';
 import type { Source } from '../sources/source';
 
@@ -23,8 +24,7 @@ export interface WantedFinding {
 /** What a host gives its views. Only some hosts have `cells`, or ask for a finding. */
 export interface Hosting {
   source: Source;
-  /** Of the module built from plotly-treemap.ts; each host has its own way. */
-  treemapAddress: () => string;
+  plotly: PlotlyCode;
   cells?: Cells;
   wanted?: WantedFinding;
 }

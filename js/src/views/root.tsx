@@ -5,12 +5,14 @@ import { useVisible } from '../charts/visibility';
 import { Compare } from './comparison';
 import { Dashboard } from './dashboard';
 import { Host, type Hosting } from './host';
+import { Media } from './media';
 import { Memory } from './memory';
 import { Models } from './models';
 import { Tensors } from './tensors';
 
 const VIEWS = {
   dashboard: Dashboard,
+  media: Media,
   memory: Memory,
   model: Models,
   tensors: Tensors,
@@ -20,7 +22,7 @@ export type ViewName = keyof typeof VIEWS;
 
 interface RootProps extends Hosting {
   view?: ViewName;
-  /** Narrows the view to some devices, or to one tensor. */
+  /** Narrows the view to some devices, or to one name. */
   only?: string[];
 }
 
@@ -32,12 +34,12 @@ function keepKey(event: KeyboardEvent): void {
 
 /** What every host mounts. */
 export function Root(props: RootProps): JSX.Element {
-  const { source, treemapAddress, view = 'dashboard', only, cells, wanted } = props;
+  const { source, plotly, view = 'dashboard', only, cells, wanted } = props;
   const element = useRef<HTMLDivElement>(null);
   const visible = useVisible(element);
   const host = useMemo(
-    () => ({ source, treemapAddress, cells, wanted, visible }),
-    [source, treemapAddress, cells, wanted, visible],
+    () => ({ source, plotly, cells, wanted, visible }),
+    [source, plotly, cells, wanted, visible],
   );
   const View: (props: { only?: string[] }) => JSX.Element = VIEWS[view];
   return (

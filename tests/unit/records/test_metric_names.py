@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dash_ext.dashboard.joined_metrics import MetricJoiner
 from dash_ext.dashboard.metric_order import arranged
-from dash_ext.dashboard.short_names import ROOM, short_names
+from dash_ext.dashboard.sessions.short_names import ROOM, short_names
 from dash_ext.records.metric_names import meaning, names_outcome
 
 SAME = {

@@ -3,13 +3,14 @@
 import { URLExt } from '@jupyterlab/coreutils';
 import { ServerConnection } from '@jupyterlab/services';
 
+import type { PlotlyCode } from '../../charts/use-plotly';
 import { type Ask, type Query, Refusal } from '../../sources/polled';
 
 export interface Connection {
   ask: Ask;
   /** A request that changes something. It rejects with the server's own words. */
   post: (route: string, body: object) => Promise<unknown>;
-  treemapAddress: () => string;
+  plotly: PlotlyCode;
 }
 
 const NOT_ENABLED =
@@ -23,6 +24,8 @@ function searchOf(query: Query): URLSearchParams {
 }
 
 export function connect(settings: ServerConnection.ISettings): Connection {
+  let whole: Promise<string> | undefined;
+
   async function request(route: string, search: string, init: RequestInit): Promise<Response> {
     const url = URLExt.join(settings.baseUrl, 'dash_ext/api', route) + search;
     const response = await ServerConnection.makeRequest(url, init, settings).catch(() => {
@@ -36,7 +39,10 @@ export function connect(settings: ServerConnection.ISettings): Connection {
   }
 
   return {
-    treemapAddress: () => URLExt.join(settings.baseUrl, 'static/dash_ext/treemap.js'),
+    plotly: {
+      address: (bundle) => URLExt.join(settings.baseUrl, `static/dash_ext/${bundle}.js`),
+      whole: () => (whole ??= request('plotly', '', {}).then((response) => response.text())),
+    },
     ask: (route, query, signal) => request(route, `?${searchOf(query)}`, { signal }),
     async post(route, body) {
       const response = await request(route, '', { method: 'POST', body: JSON.stringify(body) });

@@ -71,8 +71,8 @@ class OutputRenderer extends Panel implements IRenderMime.IRenderer {
       if (source && view !== 'widget') {
         const content = new PreactWidget();
         this.addWidget(content);
-        const { treemapAddress } = this.connection;
-        content.draw(h(Root, { source, view, treemapAddress, cells: this.cells }));
+        const { plotly } = this.connection;
+        content.draw(h(Root, { source, view, plotly, cells: this.cells }));
         return;
       }
       this.picture = this.registry.createRenderer('text/html');

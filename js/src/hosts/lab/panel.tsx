@@ -80,11 +80,11 @@ export function Panel(props: Props): JSX.Element {
     element.current?.querySelector<HTMLElement>('.dx-panel-views [aria-pressed=true]')?.focus();
   }
 
-  const { treemapAddress } = connection;
+  const { plotly } = connection;
   // A running session changes the list every second, which is no reason to render the dashboard.
   const dashboard = useMemo(
-    () => source && <Root {...{ source, cells, wanted, treemapAddress }} />,
-    [source, cells, wanted, treemapAddress],
+    () => source && <Root {...{ source, cells, wanted, plotly }} />,
+    [source, cells, wanted, plotly],
   );
   // The table stays in the page while another view shows, and so keeps its sort, filter and scroll.
   return (
@@ -121,7 +121,7 @@ export function Panel(props: Props): JSX.Element {
         {deleted.length > 0 && <Kept deleted={deleted} onDismiss={dismissDeleted} />}
         {tabled?.table && tabled.sessions.length > 0 ? (
           <SessionTable
-            {...{ columns, actions }}
+            {...{ columns, actions, plotly }}
             sessions={tabled.sessions}
             table={tabled.table}
             onColumns={setColumns}
@@ -136,7 +136,7 @@ export function Panel(props: Props): JSX.Element {
       {view === 'compare' && (
         <div class="dx-panel-main">
           {selected.length > 1 ? (
-            <Root source={comparison} view="compare" treemapAddress={treemapAddress} />
+            <Root source={comparison} view="compare" plotly={plotly} />
           ) : (
             <Empty line="%dash compare A B">
               Select two or more under All sessions, or in a cell:

@@ -55,7 +55,7 @@ class ViewerFactory extends ABCWidgetFactory<DocumentWidget> {
   }
 
   protected createNewWidget(context: DocumentRegistry.Context): DocumentWidget {
-    const { ask, treemapAddress } = this.connection;
+    const { ask, plotly } = this.connection;
     // JupyterLab saves even a read-only model on Ctrl+S, and would then show an error.
     context.save = () => Promise.resolve();
     const content = new PreactWidget();
@@ -65,7 +65,7 @@ class ViewerFactory extends ABCWidgetFactory<DocumentWidget> {
       content.draw(
         h(Root, {
           source: new ServerSource(ask, { path: context.localPath }),
-          treemapAddress,
+          plotly,
           cells: this.cells,
         }),
       );

@@ -13,6 +13,7 @@ import { useParts, useSource } from '../use-parts';
 import { ComparedChart } from './charts';
 import { Differences } from './differences';
 import { JoinButton } from './joins';
+import { ComparedMediaList } from './media';
 import { Swatch } from './swatch';
 
 // More charts than this come at the press of a button.
@@ -25,6 +26,12 @@ const LACKS = {
 };
 
 type Grouping = keyof typeof LACKS | 'none';
+
+const TABS: [string, string][] = [
+  ['curves', 'Curves'],
+  ['media', 'Media'],
+  ['differences', 'Differences'],
+];
 
 const AT_FIRST = {
   ...BY_STEP,
@@ -143,7 +150,9 @@ export function Compare(): JSX.Element {
       .map(({ id }) => id)
       .sort()
       .join() ?? '';
-  const [{ differences }, set] = useKept(`comparison ${scope}`, { differences: false });
+  const [kept, set] = useKept(`comparison ${scope}`, { tab: 'curves' });
+  const hasMedia = Boolean(comparison?.media.length);
+  const tab = kept.tab === 'media' && !hasMedia ? 'curves' : kept.tab;
   const link = useMemo(() => ({ cursor: new Cursor(), scope }), [scope]);
   return (
     <>
@@ -157,21 +166,19 @@ export function Compare(): JSX.Element {
             <b class="dx-name">{plural(comparison.sessions.length, 'session')}</b>
             <Choice
               label="Compare"
-              value={differences}
-              onChange={(value) => set({ differences: value })}
-              options={[
-                [false, 'Curves'],
-                [true, 'Differences'],
-              ]}
+              value={tab}
+              onChange={(value) => set({ tab: value })}
+              options={TABS.filter(([name]) => name !== 'media' || hasMedia)}
             />
           </div>
           {/* Hidden rather than removed, so that its zoom and grouping stay. */}
-          <div class="dx-stack" hidden={differences}>
+          <div class="dx-stack" hidden={tab !== 'curves'}>
             <ChartLink.Provider value={link}>
               <Curves comparison={comparison} scope={scope} />
             </ChartLink.Provider>
           </div>
-          {differences && <Differences comparison={comparison} />}
+          {tab === 'media' && <ComparedMediaList comparison={comparison} />}
+          {tab === 'differences' && <Differences comparison={comparison} />}
         </>
       )}
     </>

@@ -93,7 +93,7 @@ function Totals({ model }: { model: ShownModel }): JSX.Element {
 }
 
 function ModelView({ model, initial }: { model: ShownModel; initial: TreeOptions }): JSX.Element {
-  const { treemapAddress } = useHost();
+  const { plotly } = useHost();
   const [options, setOptions] = useState(initial);
   const [form, setForm] = useState('tree');
   const [more, setMore] = useState(false);
@@ -143,7 +143,7 @@ function ModelView({ model, initial }: { model: ShownModel; initial: TreeOptions
       )}
       {form === 'treemap' &&
         (root.count ? (
-          <Treemap tiles={tiles} address={treemapAddress} />
+          <Treemap tiles={tiles} plotly={plotly} />
         ) : (
           <Empty>No parameter has a size yet.</Empty>
         ))}

@@ -61,22 +61,26 @@ const NUMBER = /^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|Infinity)$/i;
 const collator = new Intl.Collator('en', { numeric: true });
 
 /** Integers become BigInts, which JavaScript compares exactly, even with a float. */
-function parsed(text: string): bigint | number | string {
+export function parsed(text: string): bigint | number | string {
   if (/^-?\d+$/.test(text)) return BigInt(text);
   return NUMBER.test(text) && !Number.isNaN(Number(text)) ? Number(text) : text;
 }
 
 /** Numbers come before text. */
-function order(a: bigint | number | string, b: bigint | number | string): number {
+export function order(a: bigint | number | string, b: bigint | number | string): number {
   if (typeof a === 'string') return typeof b === 'string' ? collator.compare(a, b) : 1;
   if (typeof b === 'string') return -1;
   return Number(a > b) - Number(a < b);
 }
 
 /** Empty cells and NaN come last, whichever way the others go. */
-export function sorted(rows: Row[], { column, descending }: Sort): Row[] {
+export function sortedBy<One>(
+  rows: One[],
+  cell: (row: One) => string | null | undefined,
+  descending: boolean,
+): One[] {
   const keyed = rows.map((row) => {
-    const text = row.cells.get(column);
+    const text = cell(row);
     return { row, key: text == null || text === 'NaN' ? null : parsed(text) };
   });
   keyed.sort(({ key: a }, { key: b }) =>
@@ -86,6 +90,9 @@ export function sorted(rows: Row[], { column, descending }: Sort): Row[] {
   );
   return keyed.map(({ row }) => row);
 }
+
+export const sorted = (rows: Row[], { column, descending }: Sort): Row[] =>
+  sortedBy(rows, (row) => row.cells.get(column), descending);
 
 // Between quotes, spaces and operators are text.
 const QUOTED_OR_OPERATOR = /("[^"]*"?)|\s*(<=|>=|!=|=|<|>)\s*/g;

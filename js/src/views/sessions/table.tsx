@@ -2,6 +2,7 @@ import type { JSX } from 'preact';
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 
 import { useKept } from '../../charts/kept';
+import type { PlotlyCode } from '../../charts/use-plotly';
 import { useVisible } from '../../charts/visibility';
 import { formatInteger, plural } from '../../format';
 import type { ListedSession, TablePart } from '../../generated/parts';
@@ -13,6 +14,7 @@ import { Columns } from './columns';
 import { AddTags, Delete, Edit, forEachRow } from './edits';
 import { Grid } from './grid';
 import { BUILT_IN, filtered, type Row, type SessionActions, sorted, toRows } from './rows';
+import { Sweep } from './sweep';
 
 // A screenful is drawn first, and more as the end of it comes into view.
 const FIRST_ROWS = 40;
@@ -30,6 +32,7 @@ interface Props {
   onOpen: (path: string) => void;
   onCompare: () => void;
   actions: SessionActions;
+  plotly: PlotlyCode;
 }
 
 type Open = { dialog: typeof Edit; rows: Row[] } | 'columns';
@@ -50,10 +53,11 @@ function More({ onReached }: { onReached: () => void }): JSX.Element {
 export function SessionTable(props: Props): JSX.Element {
   const { sessions, table, onColumns, onSelect, onOpen, actions } = props;
   const columns = props.columns ?? table.columns;
-  const [{ filter, sort, withHidden, ticked }, set] = useKept('table', {
+  const [{ filter, sort, withHidden, ticked, plots }, set] = useKept('table', {
     filter: '',
     sort: { column: 'started', descending: true },
     withHidden: false,
+    plots: false,
     ticked: [] as string[],
   });
   const setTicked = (paths: string[]) => set({ ticked: paths });
@@ -117,6 +121,15 @@ export function SessionTable(props: Props): JSX.Element {
             Columns
           </button>
           <JoinButton names={table.metrics} />
+          <Check
+            label="Plots"
+            title="Settings against results, for a sweep"
+            value={plots}
+            onChange={(on) => {
+              holdColumns();
+              set({ plots: on });
+            }}
+          />
           {(hidden > 0 || withHidden) && (
             <Check
               label={`Show ${formatInteger(hidden)} hidden`}
@@ -141,6 +154,16 @@ export function SessionTable(props: Props): JSX.Element {
         <Notice text={error} />
       </div>
       <div class="dx-table-scroll">
+        {plots && found.length > 0 && (
+          <Sweep
+            {...{ table, columns }}
+            rows={found}
+            selected={picked}
+            plotly={props.plotly}
+            onSelect={setTicked}
+            onColumns={(more) => onColumns(more, false)}
+          />
+        )}
         <Grid
           {...{ columns, sort, onOpen }}
           rows={found.slice(0, limit)}

@@ -6,7 +6,7 @@ import dash_ext
 from dash_ext.capture.config import code
 from dash_ext.cli import main
 from dash_ext.dashboard.comparison.overview import Comparison
-from dash_ext.dashboard.session_table import table_part
+from dash_ext.dashboard.sessions.session_table import table_part
 from dash_ext.display import static_comparison
 from dash_ext.store.index.session_index import SessionIndex
 

@@ -11,7 +11,7 @@ import pytest
 
 from dash_ext.dashboard.comparison.comparison_query import ComparisonQuery
 from dash_ext.dashboard.comparison.overview import Comparison
-from dash_ext.dashboard.session_table import table_part
+from dash_ext.dashboard.sessions.session_table import table_part
 from dash_ext.dashboard.state import DashboardState
 from dash_ext.display import static_comparison
 from dash_ext.store.index.catalog import open_archive

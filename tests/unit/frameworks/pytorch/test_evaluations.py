@@ -1,6 +1,7 @@
 """Validation curves that no call asked for, against what the loops themselves compute."""
 
 import copy
+import json
 
 import pytest
 import torch
@@ -395,3 +396,42 @@ def test_torchs_losses_are_as_they_were_afterwards_and_can_be_scripted_meanwhile
     assert scripted(X[:4], Y[:4]) == cross_entropy(X[:4], Y[:4])
     dash_ext.configure(automatic=False)
     assert torch._C._nn.cross_entropy_loss is native
+
+
+def matrices():
+    rows = recording_of(lifecycle.latest).media().to_pylist()
+    assert {row["name"] for row in rows} <= {"auto/val_confusion"}
+    return {row["step"]: json.loads(row["data"])["counts"] for row in rows}
+
+
+def counted(true, predicted, classes):
+    pairs = list(zip(true.tolist(), predicted.tolist(), strict=True))
+    return [[pairs.count((row, column)) for column in range(classes)] for row in range(classes)]
+
+
+def test_a_classifier_gets_a_confusion_matrix_without_its_ignored_targets():
+    model, targets = mlp(), Y[B].masked_fill(torch.arange(50) < 7, -100)
+
+    @torch.no_grad()
+    def validate():
+        for x, y in DataLoader(TensorDataset(X[B], targets), 16):
+            cross_entropy(model(x), y)
+        scores = copy.deepcopy(model)(X[B])
+        return counted(targets, scores.argmax(1), scores.shape[1])
+
+    assert list(zip([3, 7, 11], fit(model, validate), strict=True)) == list(matrices().items())
+
+
+@pytest.mark.parametrize("are_classes", [True, False])
+def test_a_binary_classifier_gets_one_unless_its_targets_are_shares(are_classes):
+    model = nn.Linear(X.shape[1], 1)
+    targets = (X[:, :1] > 0).float() if are_classes else X[:, :1].sigmoid()
+    loss = nn.BCEWithLogitsLoss()
+
+    @torch.no_grad()
+    def validate():
+        loss(model(X[B]), targets[B])
+        return counted(targets[B, 0], copy.deepcopy(model)(X[B])[:, 0] > 0, 2)
+
+    told = fit(model, validate, loss, targets=targets)
+    assert list(matrices().values()) == (told if are_classes else [])

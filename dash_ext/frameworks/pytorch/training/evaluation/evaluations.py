@@ -15,7 +15,7 @@ import torch
 from dash_ext.frameworks.pytorch.accelerator import is_capturing, unseen
 from dash_ext.frameworks.pytorch.internals import is_tracing
 from dash_ext.frameworks.pytorch.training.autograd import accuracy
-from dash_ext.frameworks.pytorch.training.autograd.accuracy import CLASSES, Hits, TrainingLoss
+from dash_ext.frameworks.pytorch.training.autograd.accuracy import CLASSES, TrainingLoss
 from dash_ext.frameworks.pytorch.training.evaluation import data_sets, outputs
 from dash_ext.frameworks.pytorch.training.evaluation.data_sets import DataSet, DataSets, LoaderPass
 from dash_ext.frameworks.pytorch.training.evaluation.loss_calls import (
@@ -24,6 +24,7 @@ from dash_ext.frameworks.pytorch.training.evaluation.loss_calls import (
     LossCall,
     LossCalls,
 )
+from dash_ext.frameworks.pytorch.training.evaluation.predictions import Predictions, predicted
 from dash_ext.frameworks.pytorch.training.evaluation.totals import MOST_SETS, Evaluation
 from dash_ext.frameworks.pytorch.training.models.forward import TrackedModel
 from dash_ext.frameworks.pytorch.training.models.trainees import Trainees
@@ -53,7 +54,7 @@ class _EvaluatedCall:
     thread: int = field(default_factory=threading.get_ident)
     is_running: bool = True
     # The losses that it computed itself.
-    inner: list[tuple[LossCall, Hits | None]] = field(default_factory=list)
+    inner: list[tuple[LossCall, Predictions]] = field(default_factory=list)
     outputs: list[Any] = field(default_factory=list)
     # Another model has run since, so that a tensor like the output may be that one's.
     is_followed: bool = False
@@ -209,8 +210,8 @@ class Evaluations:
         call.has_loss, call.outputs = True, []
         if (value := number(loss)) is not None and not _is_a_sum(loss, inner):
             samples = 1 if call.batch is None else len(call.batch)
-            hits = inner[0][1] if len(inner) == 1 else None
-            self._add(call, value * samples, samples, hits, True)
+            found = inner[0][1] if len(inner) == 1 else Predictions()
+            self._add(call, value * samples, samples, found, True)
         self._watch.spent(began)
 
     def _saw_loss(self, loss: LossCall) -> None:
@@ -221,7 +222,7 @@ class Evaluations:
         with unseen():
             if call.is_running:
                 # Only numbers are kept: the scores of a language model are large.
-                call.inner.append((loss._replace(prediction=None, target=None), _hits(loss)))
+                call.inner.append((loss._replace(prediction=None, target=None), predicted(loss)))
             elif call.outputs and loss.result.requires_grad <= call.has_gradients:
                 self._take(call, loss)
         self._watch.spent(began)
@@ -251,10 +252,10 @@ class Evaluations:
         sure = bool(sure) if getattr(sure, "is_cpu", False) else sure
         if sure is False or (value := number(loss.result)) is None:
             return
-        call.has_loss, call.output_of_loss, hits = True, position, _hits(loss)
+        call.has_loss, call.output_of_loss, found = True, position, predicted(loss)
         count: Number = loss.prediction.numel()
         if loss.kind in (CLASSES, "margin") and loss.prediction.ndim > loss.target.ndim:
-            count = loss.target.numel() if hits is None else hits.count
+            count = loss.target.numel() if found.hits is None else found.hits.count
         elif loss.kind == CLASSES:
             count //= loss.prediction.shape[min(1, loss.prediction.ndim - 1)]
         if loss.reduction == MEAN:
@@ -263,10 +264,10 @@ class Evaluations:
             value = (value * count if count else 0.0) if is_known else _weighed(value, count)
         rows = [len(one) for one in (loss.prediction, call.batch) if one is not None and one.ndim]
         call.is_partial = len(rows) == 2 and rows[0] < rows[1]
-        self._add(call, value, count, hits, sure)
+        self._add(call, value, count, found, sure)
 
     def _add(
-        self, call: _EvaluatedCall, total: Number, weight: Number, hits: Any, sure: Any
+        self, call: _EvaluatedCall, total: Number, weight: Number, found: Predictions, sure: Any
     ) -> None:
         self.losses_seen += 1
         sets, loader, current = self._history(call.model).sets, self.loader, self._current
@@ -292,7 +293,7 @@ class Evaluations:
         if current.is_open and not (current.is_spoiled or data.is_training):
             # Its input then has the training samples too, and only a name tells of the loss's.
             batch = None if call.is_partial and data.is_named else call.batch
-            current.add(total, weight, hits, sure, batch)
+            current.add(total, weight, found, sure, batch)
 
     def _next(self, model: TrackedModel, data: DataSet, loader: LoaderPass | None) -> Evaluation:
         """Only a set's first after a step counts: by a second, a checkpoint may be loaded."""
@@ -308,16 +309,10 @@ class Evaluations:
         return current
 
 
-def _hits(loss: LossCall) -> Hits | None:
-    return (
-        accuracy.hits(loss.prediction, loss.target, loss.ignored) if loss.kind == CLASSES else None
-    )
-
-
 def _weighed(mean: Any, count: Any) -> Any:
     return torch.where(count > 0, mean * count, 0.0)
 
 
-def _is_a_sum(returned: Any, inner: list[tuple[LossCall, Hits | None]]) -> bool:
+def _is_a_sum(returned: Any, inner: list[tuple[LossCall, Predictions]]) -> bool:
     """A model's own loss is taken for a mean over its batch, unless it is seen not to be."""
     return any(loss.result is returned and loss.reduction == SUM for loss, _ in inner)

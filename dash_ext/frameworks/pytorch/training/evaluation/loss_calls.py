@@ -38,6 +38,7 @@ class LossCall(NamedTuple):
     reduction: int
     ignored: int
     result: Any
+    takes_logits: bool
 
 
 class LossCalls:
@@ -55,7 +56,10 @@ class LossCalls:
             result = original(*args, **kwargs)
             if self.is_open and len(args) > position:
                 ignored = args[4] if kind == CLASSES and len(args) > 4 else -100
-                self._seen(LossCall(kind, args[0], args[1], args[position], ignored, result))
+                prediction, target, logits = *args[:2], name.endswith("logits")
+                self._seen(
+                    LossCall(kind, prediction, target, args[position], ignored, result, logits)
+                )
             return result
 
         ours: Function = functools.wraps(original)(self._hidden(wrapper))

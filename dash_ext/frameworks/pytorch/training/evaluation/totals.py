@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from dash_ext.frameworks.pytorch.accelerator import ArrivingTensor, unseen
-from dash_ext.frameworks.pytorch.training.autograd.accuracy import Hits
 from dash_ext.frameworks.pytorch.training.evaluation import data_sets
 from dash_ext.frameworks.pytorch.training.evaluation.data_sets import DataSet, DataSets, LoaderPass
+from dash_ext.frameworks.pytorch.training.evaluation.predictions import ConfusionSum, Predictions
 from dash_ext.frameworks.training import Evaluated, Number
 
 # A model with more is being evaluated on ever new data, or we cannot tell its sets apart.
@@ -31,6 +31,7 @@ class Evaluation:
         self._sums: list[Number] = [0.0] * 5
         self._arriving: ArrivingTensor | None = None
         self._has_accuracy = True
+        self._confusion = ConfusionSum()
         self._samples: list[ArrivingTensor] = []
         self._trained = [sets.first_batch] if sets.first_batch else []
         self._compare_with(last_batch)
@@ -41,14 +42,15 @@ class Evaluation:
         if self.data.is_training is None and (found := data_sets.fingerprints(batch)):
             self._trained.append(found)
 
-    def add(self, total: Number, weight: Number, hits: Hits | None, sure: Any, batch: Any) -> None:
+    def add(self, total: Number, weight: Number, found: Predictions, sure: Any, batch: Any) -> None:
         """`sure` is a bool, or a flag on a device, for whether the loss was of the output."""
         self._batches += 1
         is_alike = batch is not None and batch.shape == self._sets.batch_shape
         self._may_repeat &= is_alike and self._batches == 1
-        self._has_accuracy &= hits is not None
+        self._has_accuracy &= found.hits is not None
+        self._confusion.add(found.cells)
         with unseen():
-            parts = (total, weight, *(hits or (0, 0)), 1 - sure * 1.0)
+            parts = (total, weight, *(found.hits or (0, 0)), 1 - sure * 1.0)
             self._sums = [one + part for one, part in zip(self._sums, parts, strict=True)]
         if self.data.is_training is None and len(self._samples) < _MOST_COMPARED:
             self._samples += filter(None, [data_sets.fingerprints(batch)])
@@ -63,13 +65,16 @@ class Evaluation:
         self.is_spoiled |= not is_sure_to_be_whole and self._batches < self.data.batches
         if not self.is_spoiled:
             self.data.batches = self._batches
+            self._confusion.close()
         if device := next((one.device for one in self._sums if torch.is_tensor(one)), None):
             with unseen():
                 zero = torch.zeros((), device=device)
                 self._arriving = ArrivingTensor(torch.stack([zero + one for one in self._sums]))
 
     def ready(self) -> bool:
-        copies = filter(None, [self._arriving, *self._samples[-1:], *self._trained])
+        copies = filter(
+            None, [self._arriving, self._confusion.arriving, *self._samples[-1:], *self._trained]
+        )
         return not self.is_open and all(copy.ready() for copy in copies)
 
     def collect(self) -> Evaluated | None:
@@ -88,4 +93,4 @@ class Evaluation:
         is_own = data.name and (data.is_named or data.loader) and data.name not in earlier
         name = None if not data.number else data.name if is_own else str(data.number + 1)
         accuracy = right / count if self._has_accuracy and count else None
-        return Evaluated(name, total / weight, accuracy)
+        return Evaluated(name, total / weight, accuracy, self._confusion.collect())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypedDict
 
-from dash_ext.dashboard.session_table import TablePart
+from dash_ext.dashboard.sessions.session_table import TablePart
 from dash_ext.store.read.archive import SessionInfo
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import dash_ext
-from dash_ext.dashboard.session_table import table_part
+from dash_ext.dashboard.sessions.session_table import table_part
 from dash_ext.dashboard.state import DashboardState
 from dash_ext.store.files import annotations
 from dash_ext.store.index import catalog

@@ -1,0 +1,1 @@
+"""Logged pictures, text, tables and clips."""
