@@ -13,6 +13,7 @@ NAMES = (
     "redaction",
     "dashboard",
     "sessions",
+    "media",
     "workers",
     "gpu",
 )

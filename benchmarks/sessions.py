@@ -1,8 +1,10 @@
-"""Opening the table of 1,000 sessions, in Chromium, on a server that has never listed them."""
+"""Listing 1,000 sessions: in Chromium, on a server that has never listed them, and in Python."""
 
 import dataclasses
 import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -38,6 +40,16 @@ OPEN = """async (count) => {
 }"""
 
 
+# In a fresh process, and with the import of the reading side.
+DETAILS = """
+import sys, time, dash_ext
+start = time.perf_counter()
+table = dash_ext.sessions(sys.argv[1], details=True)
+assert table["max:loss"].null_count == 0 < len(table)
+print(time.perf_counter() - start)
+"""
+
+
 def write_sessions(root, scratch):
     """Copies, under new identities, of a few sessions that were really recorded."""
     random = np.random.default_rng(0)
@@ -58,6 +70,8 @@ def main():
     fresh, again = [], []
     with tempfile.TemporaryDirectory() as home, sync_playwright() as driver:
         write_sessions(Path(home, "root", layout.ROOT_NAME), Path(home, "originals"))
+        command = [sys.executable, "-c", DETAILS, Path(home, "root", layout.ROOT_NAME)]
+        details = [float(subprocess.check_output(command)) for _ in range(5)]
         browser = chromium.launch(driver)
         for _ in range(SERVERS):
             with Server(home) as server:
@@ -67,7 +81,11 @@ def main():
                 fresh.append(page.evaluate(OPEN, SESSIONS))
                 again.append(page.evaluate(OPEN, SESSIONS))
                 page.close()
-    for name, seconds in (("on a fresh server", fresh), ("a second time", again)):
+    for name, seconds in (
+        ("on a fresh server", fresh),
+        ("a second time", again),
+        ("sessions(details=True)", details),
+    ):
         median = statistics.median(seconds)
         print(
             f"  {SESSIONS:,} sessions, {name}: {median:.2f} s, at most {max(seconds):.2f} s "

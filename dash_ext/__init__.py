@@ -8,7 +8,7 @@ Jupyter nor any framework.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dash_ext.api import Session, export, log, start, tensor, watch
+from dash_ext.api import Session, alert, export, log, start, tensor, watch
 from dash_ext.capture.settings import configure
 from dash_ext.media.audio import Audio
 from dash_ext.media.confusion import Confusion
@@ -38,6 +38,7 @@ __all__ = [
     "Session",
     "Summary",
     "__version__",
+    "alert",
     "configure",
     "export",
     "log",

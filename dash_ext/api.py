@@ -3,7 +3,7 @@ the rest to `capture/sessions`.
 """
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -14,8 +14,10 @@ from dash_ext.capture.sessions.destinations import StartRequest
 from dash_ext.capture.sessions.lifecycle import lifecycle
 from dash_ext.capture.sessions.recorder import Recorder
 from dash_ext.capture.settings import Rules
+from dash_ext.notifying import notifications
 from dash_ext.records.config.encoding import encode_config
 from dash_ext.records.device import Default
+from dash_ext.records.secrets.redaction import redact_text
 from dash_ext.store.files import annotations, launched, layout
 from dash_ext.store.files.layout import StrPath
 from dash_ext.store.index import catalog
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from dash_ext.recording import Recording
 
 Model = TypeVar("Model")
+_MAX_ALERT = 2000
 
 
 def _has_gpu() -> bool:
@@ -108,6 +111,10 @@ class Session:
     def tensor(self, name: str, x: object, step: int | None = None, full: bool = False) -> None:
         """Record a preview of `x` as it is now; `full` keeps every value too."""
         self._recorder_for_call().tensor(name, x, step, full)
+
+    def alert(self, text: str) -> None:
+        """Mark this moment on the charts, and send `text` to the `notify` addresses, if any."""
+        _alert(self._recorder_for_call, text)
 
     def export(self, path: StrPath, *, format: str | None = None, overwrite: bool = False) -> Path:
         """Write everything recorded so far; see `Recording.export`."""
@@ -203,6 +210,21 @@ def log(values: Mapping[str, Any], step: int | None = None) -> None:
 def tensor(name: str, x: object, step: int | None = None, full: bool = False) -> None:
     """`Session.tensor` on the current session."""
     lifecycle.current().tensor(name, x, step, full)
+
+
+def alert(text: str) -> None:
+    """`Session.alert` on the current session."""
+    _alert(lifecycle.current, text)
+
+
+def _alert(recorder: Callable[[], Recorder], text: str) -> None:
+    if not isinstance(text, str):
+        raise TypeError(f"an alert is a string, not a {type(text).__name__}")
+    if not text.strip():
+        raise ValueError("an alert needs some text")
+    kept = redact_text(text)
+    recorder().alert(kept if len(kept) <= _MAX_ALERT else f"{kept[: _MAX_ALERT - 1]}…")
+    notifications.look_now()
 
 
 def export(path: StrPath, *, format: str | None = None, overwrite: bool = False) -> Path:

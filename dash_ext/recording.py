@@ -12,7 +12,7 @@ from dash_ext.dashboard.state import DashboardState
 from dash_ext.display import static_view
 from dash_ext.display.page import export_page
 from dash_ext.findings.finding import Finding
-from dash_ext.records import columns, snapshots, tables
+from dash_ext.records import columns, events, snapshots, tables
 from dash_ext.records.columns import Array
 from dash_ext.records.errors import FormatError, RecordingWarning
 from dash_ext.records.previews import Snapshot
@@ -39,6 +39,7 @@ _OTHER_FILES = re.compile(
     r"[ct]sv|txt|json|jsonl|ndjson|ya?ml|xml|md|xlsx?|ods|parquet|pq|orc|arrows|h5|hdf5|np[yz]|pkl"
     r"|pickle|pth?|db|sqlite3?|duckdb|ipynb|pdf|png|jpe?g|svg|zip|tar|t?gz|bz2|xz|zst"
 )
+_CHECKPOINTS = pa.schema([*tables.HEADER, ("path", pa.string()), ("bytes", pa.int64())])
 
 
 class Recording:
@@ -98,6 +99,20 @@ class Recording:
     def media(self) -> pa.Table:
         """A row for each item, with `name`, `mime`, `caption` and its bytes as `data`."""
         return self._table("media")
+
+    def checkpoints(self) -> pa.Table:
+        """A row for each time that one was saved, with its `path` and its size in `bytes`."""
+        cursor = self._archive.cursor("events")
+        session_id = self._archive.info().session_id
+        rows = [
+            vars(one)
+            | vars(one.details)
+            | {"worker_id": one.worker, "session_id": session_id, "kind": "checkpoint"}
+            for batch in cursor.read()
+            for one in events.of_kind(batch, events.Checkpoint)
+        ]
+        _warn_of(cursor.damage(), stacklevel=3)
+        return pa.Table.from_batches([columns.build_batch(rows, _CHECKPOINTS)])
 
     def _table(self, table: str) -> pa.Table:
         cursor, schema = self._archive.cursor(table), tables.SCHEMAS[table]

@@ -9,7 +9,7 @@ const common = { bundle: true, minify: true, target: 'es2022', logLevel: 'warnin
 for (const folder of [outdir, 'lib']) rmSync(folder, { recursive: true, force: true });
 await Promise.all([
   build({ ...common, outdir, format: 'esm', entryPoints: { widget: 'src/hosts/widget.ts' } }),
-  build({ ...common, outdir, format: 'iife', entryPoints: { page: 'src/hosts/page.ts' } }),
+  build({ ...common, outdir, format: 'iife', entryPoints: { page: 'src/hosts/page.ts', standalone: 'src/hosts/standalone.ts' } }),
   build({ ...common, outdir, entryPoints: { dashboard: 'style/index.css' } }),
   build({
     ...common,

@@ -177,6 +177,10 @@ class Curves:
                 return value if np.isfinite(value) else None
         return None
 
+    def points(self, *key: str | None) -> Points | None:
+        self._settle()
+        return self._curves[self._numbers[key]][1].points() if key in self._numbers else None
+
     def longest(self) -> Envelope | None:
         self._settle()
         return max((e for _, e, _ in self._curves), key=lambda e: e.count, default=None)

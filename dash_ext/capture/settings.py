@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+from dash_ext.capture import addresses
 from dash_ext.records.device import Device
 
 
@@ -63,8 +64,12 @@ def _devices(value: Any) -> Device | None:
     return None if value is None else Device.parse(value)
 
 
-def _setting(default: Any, check: Callable[[Any], Any]) -> Any:
-    return dataclasses.field(default=default, metadata={"check": check})
+def _addresses(value: Any) -> tuple[str, ...] | None:
+    return None if value is None else addresses.checked(value)
+
+
+def _setting(default: Any, check: Callable[[Any], Any], *, is_secret: bool = False) -> Any:
+    return dataclasses.field(default=default, repr=not is_secret, metadata={"check": check})
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,8 @@ class Settings:
     automatic: bool = _setting(True, _switch)
     record_code: bool = _setting(False, _switch)
     silence: tuple[str, ...] = _setting((), _rules)
+    # None leaves it to the environment.
+    notify: tuple[str, ...] | None = _setting(None, _addresses, is_secret=True)
     layer_budget: float = _setting(0.01, _share)
     scratch_bytes: int = _setting(16 << 20, _number(1 << 10, int))
     stop_on_non_finite: bool = _setting(False, _switch)

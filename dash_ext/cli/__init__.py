@@ -19,6 +19,7 @@ _COMMANDS = {
     "export": "write a session as one Arrow file, one HTML page or a folder of tables",
     "import": "bring in TensorBoard logs, and tables of metrics in CSV or JSON Lines",
     "run": "run a Python script and record its training",
+    "serve": "show all sessions live in a browser, without JupyterLab",
     "doctor": "say what works on this machine, and how to mend what does not",
 }
 # A submodule called `list` would hide the built-in in this file, and `import` is a keyword.

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
-from dash_ext.capture import settings
+from dash_ext.capture import addresses, settings
 from dash_ext.capture.sessions.destinations import StartRequest
 from dash_ext.capture.sessions.lifecycle import lifecycle
 from dash_ext.capture.sessions.recorder import Recorder
@@ -23,7 +23,7 @@ from dash_ext.store.files import launched, layout
 
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
-        "%(prog)s [-h] [--name NAME] [--root DIR] [--silence RULE] "
+        "%(prog)s [-h] [--name NAME] [--root DIR] [--silence RULE] [--notify URL] "
         "(SCRIPT | -m MODULE) [ARGUMENT ...]"
     )
     parser.add_argument(
@@ -36,6 +36,12 @@ def declare(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         help="turn off a rule whose finding is meant; may be given several times",
+    )
+    parser.add_argument(
+        "--notify",
+        metavar="URL",
+        action="append",
+        help="an Apprise URL to tell of serious findings and the end; may be given several times",
     )
     parser.add_argument(
         "-m", dest="is_module", action="store_true", help="run a module, as `python -m` does"
@@ -54,9 +60,12 @@ def execute(options: argparse.Namespace) -> int:
     if not words:
         options.parser.error("give a script, or -m and a module")
     try:
-        settings.configure(silence=options.silence)
+        settings.configure(silence=options.silence, notify=options.notify)
     except ValueError as error:
         options.parser.error(f"--{error}")
+    if options.notify:
+        # For the ranks that the script starts.
+        os.environ[addresses.VARIABLE] = " ".join(options.notify)
     if options.root is not None:
         # For the sessions that the script, or a process that it starts, begins by itself.
         os.environ[layout.ROOT_VARIABLE] = str(layout.resolve_root(options.root))

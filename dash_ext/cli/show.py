@@ -4,10 +4,12 @@ import argparse
 
 from dash_ext.aggregates.frames import Part
 from dash_ext.cli import recordings
+from dash_ext.cli.follow import follow
 from dash_ext.dashboard.parts import Parts, plain
 from dash_ext.dashboard.state import DashboardState
 from dash_ext.display import static_findings, static_view, static_workers
 from dash_ext.display.terminal import printable
+from dash_ext.store.index import catalog
 from dash_ext.store.read.archive import Archive, SessionInfo
 
 SERIOUS_FINDING = 3
@@ -17,6 +19,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
     recordings.declare_session(parser)
     recordings.declare_options(parser)
     parser.add_argument(
+        "--follow", "-f", action="store_true", help="show it live until it ends, and then in full"
+    )
+    parser.add_argument(
         "--check",
         action="store_true",
         help=f"exit with {SERIOUS_FINDING} if there is a serious finding",
@@ -24,10 +29,14 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    if options.follow and options.json:
+        options.parser.error("--follow is for people, and has no --json")
     with recordings.refusing(options.parser):
-        archive = recordings.chosen(options)
+        archive = (
+            catalog.open_archive(follow(options)) if options.follow else recordings.chosen(options)
+        )
         dashboard = DashboardState(archive, every_curve=options.json)
-        parts = static_view.read(dashboard, "across")
+        parts = static_view.read(dashboard, "across", "timeline")
         if options.json:
             recordings.print_json(plain(_facts(parts, archive)))
         else:
@@ -45,11 +54,13 @@ def _lines(parts: Parts, archive: Archive) -> list[str]:
         "Findings": now
         or ["None now." if earlier else static_findings.NONE, *parts["findings"]["coverage"]],
         "Earlier": earlier,
+        "Alerts": static_view.alert_lines(parts),
         "Metrics": metrics or static_view.section_lines(parts, "metrics"),
         "Model": static_view.section_lines(parts, "model")
         + static_view.section_lines(parts, "layers"),
         "Memory": static_view.section_lines(parts, "memory"),
         "Tensors": static_view.section_lines(parts, "tensors"),
+        "Checkpoints": static_view.checkpoint_lines(parts),
         "Media": static_view.section_lines(parts, "media"),
         "Workers": static_view.section_lines(parts, "workers"),
         "Config": [f"{name}: {value}" for name, value in parts["environment"]["config"]],

@@ -250,6 +250,7 @@ class DashboardState:
             self._cursors.pop("layers", None)
             self._rows["layers"], self._highest_sampled = 0, -math.inf
         self._run.trends, self._run.across = metrics.trends, metrics.across
+        self._run.metrics = metrics.curves.standing
         self._split_by = len(starts)
 
     def _add_events(self, batch: pa.RecordBatch) -> None:

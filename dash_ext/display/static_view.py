@@ -19,6 +19,7 @@ from dash_ext.records.units import format_bytes, format_duration
 
 # With these bounds a picture is usually near 100 KB.
 _MAX_CHARTS, _MAX_LINES, _MAX_TAILS, _BUCKETS = 8, 20, 8, 256
+_MAX_CHECKPOINTS = 5
 _PARTS = (
     *("summary", "metrics", "resources", "environment"),
     *("tensors", "media", "health", "findings"),
@@ -84,6 +85,17 @@ def _health_lines(health: HealthPart) -> list[str]:
         budget = "" if health["budget"] is None else f" (budget {health['budget']:g}%)"
         lines[-1] += f". Collecting it took {round(health['cost'], 2):g}% of training time{budget}"
     return lines
+
+
+def alert_lines(parts: Parts) -> list[str]:
+    alerts = parts["timeline"]["alerts"][-_MAX_LINES:]
+    return [f"alert{_at(one['step'])}: {one['text']}" for one in alerts]
+
+
+def checkpoint_lines(parts: Parts) -> list[str]:
+    """The latest few."""
+    latest = parts["timeline"]["checkpoints"][-_MAX_CHECKPOINTS:]
+    return [f"{one['path']}{_at(one['step'])}, {format_bytes(one['bytes'])}" for one in latest]
 
 
 def _media_line(series: MediaSeries) -> str:

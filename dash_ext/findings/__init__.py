@@ -12,6 +12,7 @@ from dataclasses import replace
 from types import ModuleType
 
 from dash_ext.findings.facts.lines import with_location
+from dash_ext.findings.facts.way_back import with_checkpoint
 from dash_ext.findings.facts.wording import located
 from dash_ext.findings.rule import Finding, Run
 
@@ -37,7 +38,10 @@ def find(run: Run) -> list[Finding]:
             fault = f"{error!r} in {at.name}, line {at.lineno}"
             run.rule_faults.append(f"the rule {module.RULE.id} could not be checked: {fault}")
     causes = [one for one in found if not any(_explains(cause, one) for cause in found)]
-    found = [with_location(run, _with_symptoms(cause, found)) for cause in dict.fromkeys(causes)]
+    found = [
+        with_location(run, _with_way_back(run, _with_symptoms(cause, found), found))
+        for cause in dict.fromkeys(causes)
+    ]
     return sorted(found, key=lambda finding: (finding.over, not finding.serious))
 
 
@@ -56,12 +60,25 @@ def _explains(cause: Finding, symptom: Finding) -> bool:
 
 
 def _with_symptoms(cause: Finding, found: list[Finding]) -> Finding:
-    """A mistake that has lost the run says so."""
+    """A mistake that has lost the run says so, and what stands for a failure has its frames."""
+    failed = next((one for one in found if one.rule == "failed" and _explains(cause, one)), None)
+    if failed is not None and not rules()[cause.rule].RULE.ends_run:
+        evidence = f"{cause.evidence} {failed.evidence.replace('It ended', 'The run ended', 1)}"
+        return replace(cause, evidence=evidence, location=cause.location or failed.location)
     lost = next((one for one in found if one.serious and _explains(cause, one)), None)
     if lost is None or not rules()[cause.rule].RULE.is_mistake:
         return cause
     what = "The loss has turned NaN or Inf" if lost.rule == "non-finite" else lost.verdict
     return replace(cause, serious=True, evidence=f"{cause.evidence} {what}.")
+
+
+def _with_way_back(run: Run, finding: Finding, found: list[Finding]) -> Finding:
+    """A mistake that has lost the run needs one too."""
+    wanted = rules()[finding.rule].RULE.checkpoint
+    losses = [one for one in found if one.serious and one.rule in ("non-finite", "diverging-loss")]
+    if wanted == "best" or (finding.serious and (wanted or losses)):
+        return with_checkpoint(run, finding, wanted or "last", losses)
+    return finding
 
 
 def symptoms(rule: str) -> list[str]:

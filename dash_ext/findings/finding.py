@@ -41,6 +41,8 @@ class Finding:
     over: bool = False
     # The line to look at, if one is known.
     location: Location | None = None
+    # The path of the checkpoint to go back to, if one is known.
+    checkpoint: str | None = None
     # It has been traced to a cause of its own, and is no other finding's symptom.
     _is_traced: bool = field(default=False, repr=False, compare=False)
 

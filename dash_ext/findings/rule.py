@@ -1,6 +1,7 @@
 """What a rule declares about itself, and all else that every rule imports."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from dash_ext.findings.facts.run import Run
 from dash_ext.findings.facts.sightings import sightings
@@ -39,3 +40,8 @@ class Rule:
     is_printed: bool = False
     # It reads only `run.trends`, and is also run on each worker that trains by itself.
     for_each_worker: bool = False
+    # Its finding says how the run ended.
+    ends_run: bool = False
+    # Its finding names a checkpoint: the last from before the run went wrong, or the best by the
+    # metric that is its subject.
+    checkpoint: Literal["last", "best"] | None = None

@@ -4,12 +4,13 @@ import dis
 import functools
 import os
 import sys
+import traceback
 from collections.abc import Callable, Collection, Iterable
-from types import CodeType, FrameType
+from types import CodeType, FrameType, TracebackType
 from typing import NamedTuple
 
 from dash_ext.frameworks.variables import is_users_file
-from dash_ext.records.location import Location
+from dash_ext.records.location import CodeFrame, Location
 
 _CELLS = ("<ipython-input", "<timed ")
 # A tensor subclass or a mode, such as a default device, passes each operation through these.
@@ -50,6 +51,20 @@ def locate(file: str, line: int) -> Location | None:
     return in_cell or (
         None if file.startswith("<") else Location(os.path.abspath(file), None, line)
     )
+
+
+def raised_in(trace: TracebackType | None, most: int = 32) -> list[CodeFrame]:
+    """The user's frames, innermost first. Without a traceback, those of this thread."""
+    passed = list(traceback.walk_tb(trace))[::-1]
+    # An exception that a `with` block sees has yet to pass through the callers.
+    caller = trace.tb_frame.f_back if trace else sys._getframe()
+    found: list[CodeFrame] = []
+    for frame, line in (*passed, *(traceback.walk_stack(caller) if caller else ())):
+        code = frame.f_code
+        is_own = is_users(code.co_filename) and code.co_name not in PASSING_ON
+        if is_own and line and len(found) < most and (place := locate(code.co_filename, line)):
+            found.append(CodeFrame(place, code.co_name))
+    return found
 
 
 def innermost(stack: Iterable[Call]) -> Location | None:

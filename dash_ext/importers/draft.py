@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dash_ext.capture.arguments import check_name
 from dash_ext.importers.source import ImportSink, SourceError
-from dash_ext.media.base import Media
+from dash_ext.media.base import CopiedMedia
 from dash_ext.records import columns, tables
 from dash_ext.records.config.encoding import encode_config
 from dash_ext.records.events import Imported, RecorderFault, Resume, encode
@@ -73,7 +73,7 @@ class Draft(ImportSink):
         if len(self._rows["tensors"]) >= _BATCH_ROWS:
             self._flush()
 
-    def media(self, name: str, step: int, time: int | None, media: list[Media]) -> None:
+    def media(self, name: str, step: int, time: int | None, media: list[CopiedMedia]) -> None:
         try:
             items = [item for one in media for item in one.encode()]
         except (OSError, ValueError):

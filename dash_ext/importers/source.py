@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from dash_ext.media.base import Media
+from dash_ext.media.base import CopiedMedia
 from dash_ext.records.previews import TensorRecord
 
 EVENTS = "tensorboard"
@@ -91,7 +91,7 @@ class ImportSink:
     def histogram(self, name: str, step: int, time: int | None, record: TensorRecord) -> None:
         """Only event files have these."""
 
-    def media(self, name: str, step: int, time: int | None, media: list[Media]) -> None:
+    def media(self, name: str, step: int, time: int | None, media: list[CopiedMedia]) -> None:
         """Only event files have these."""
 
 

@@ -1,12 +1,12 @@
 """What `log` takes besides numbers: a module for each kind."""
 
 from dash_ext.media import figures, images, tables
-from dash_ext.media.base import Media, check_size
+from dash_ext.media.base import CopiedMedia, check_size
 from dash_ext.media.text import Text
 
 
-def _one(value: object) -> Media | None:
-    if isinstance(value, Media):
+def _one(value: object) -> CopiedMedia | None:
+    if isinstance(value, CopiedMedia):
         return value
     if isinstance(value, str):
         return Text(value)
@@ -15,10 +15,10 @@ def _one(value: object) -> Media | None:
     return figures.copied(value) or tables.copied(value)
 
 
-def copied(name: str, value: object) -> list[Media] | None:
+def copied(name: str, value: object) -> list[CopiedMedia] | None:
     """The media that `value` is or lists, as they are now. None for anything else."""
     is_list = isinstance(value, list | tuple)
-    found: list[Media] = []
+    found: list[CopiedMedia] = []
     size = 0
     try:
         for member in value if isinstance(value, list | tuple) else [value]:

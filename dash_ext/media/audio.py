@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dash_ext.media.base import CopiedArray, Media, check_caption, check_numbers
+from dash_ext.media.base import CopiedArray, CopiedMedia, check_caption, check_numbers
 from dash_ext.records.columns import Array
 from dash_ext.records.media import WAV, MediaItem
 from dash_ext.records.units import format_number
@@ -17,7 +17,7 @@ _MOST_CHANNELS = 8
 _LOWEST_RATE, _HIGHEST_RATE = 3_000, 768_000
 
 
-class Audio(Media):
+class Audio(CopiedMedia):
     """A clip for `log`. It keeps a copy, so `x` may change afterwards.
 
     `x` has samples from -1 to 1, or 16-bit integers, with any channels first or last. A louder

@@ -20,7 +20,7 @@ MAX_BYTES = 64 << 20
 MAX_CAPTION = 10_000
 
 
-class Media:
+class CopiedMedia:
     # Its bytes before compression, which the limit is about, and those that its copy takes.
     size: int
     held: int

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dash_ext.media.base import CopiedArray, Media, check_caption
+from dash_ext.media.base import CopiedArray, CopiedMedia, check_caption
 from dash_ext.records.columns import Array
 from dash_ext.records.media import CONFUSION, MediaItem
 
@@ -15,7 +15,7 @@ MAX_CLASSES = 1000
 _IGNORED = -100
 
 
-class CountedConfusion(Media):
+class CountedConfusion(CopiedMedia):
     def __init__(self, counts: Array, labels: list[str] | None = None) -> None:
         self._counts = counts
         self._labels = labels or list(map(str, range(len(counts))))
@@ -26,7 +26,7 @@ class CountedConfusion(Media):
         return [MediaItem(CONFUSION, json.dumps(matrix, separators=(",", ":")).encode())]
 
 
-class Confusion(Media):
+class Confusion(CopiedMedia):
     """A confusion matrix for `log`, from each sample's true and predicted class.
 
     Classes are numbers or names. `predicted` may also have a score for each class, on its last

@@ -3,7 +3,7 @@
 import io
 import zlib
 
-from dash_ext.media.base import Media, check_caption, check_size
+from dash_ext.media.base import CopiedMedia, check_caption, check_size
 from dash_ext.media.images import Image
 from dash_ext.records.media import PNG, WAV, MediaItem
 
@@ -11,7 +11,7 @@ _PNG_START = b"\x89PNG\r\n\x1a\n"
 _PNG_END = b"IEND" + zlib.crc32(b"IEND").to_bytes(4, "big")
 
 
-class _Encoded(Media):
+class _Encoded(CopiedMedia):
     def __init__(self, data: bytes, caption: object = None) -> None:
         self.size = self.held = len(data)
         check_size("it", self.size)

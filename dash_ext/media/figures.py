@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from dash_ext.media.base import Media, check_size, is_of
+from dash_ext.media.base import CopiedMedia, check_size, is_of
 from dash_ext.media.images import png
 from dash_ext.media.text import SECRET_NOTE
 from dash_ext.records.media import PLOTLY, PNG, MediaItem
 from dash_ext.records.secrets.redaction import redact_keys
 
 
-def copied(value: Any) -> Media | None:
+def copied(value: Any) -> CopiedMedia | None:
     if is_of(value, "plotly.basedatatypes", "BaseFigure"):
         check_size("the figure", _size([trace._props for trace in value.data]))
         return PlotlyFigure(value.to_dict())
@@ -27,7 +27,7 @@ def copied(value: Any) -> Media | None:
     return DrawnFigure(value) if is_of(value, "matplotlib.figure", "Figure") else None
 
 
-class DrawnFigure(Media):
+class DrawnFigure(CopiedMedia):
     """It is drawn at once, since matplotlib is not safe for threads. Only compressing waits."""
 
     def __init__(self, figure: Any) -> None:
@@ -43,7 +43,7 @@ class DrawnFigure(Media):
         return [MediaItem(PNG, png(PIL.Image.open(io.BytesIO(self._uncompressed))))]
 
 
-class PlotlyFigure(Media):
+class PlotlyFigure(CopiedMedia):
     def __init__(self, figure: dict[str, Any]) -> None:
         self.size = self.held = _size(figure.get("data"))
         self._to_json = importlib.import_module("plotly.io.json").to_json_plotly

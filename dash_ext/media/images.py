@@ -7,7 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dash_ext.media.base import CopiedArray, Media, check_caption, check_numbers, check_size, is_of
+from dash_ext.media.base import (
+    CopiedArray,
+    CopiedMedia,
+    check_caption,
+    check_numbers,
+    check_size,
+    is_of,
+)
 from dash_ext.media.pixels import as_bytes
 from dash_ext.records.media import PNG, MediaItem
 
@@ -28,7 +35,7 @@ def png(picture: Any) -> bytes:
     return file.getvalue()
 
 
-class Image(Media):
+class Image(CopiedMedia):
     """A picture or a batch of them, for `log`. It keeps a copy, so `x` may change afterwards.
 
     `x` is an array, a tensor, a PIL image or a file's path. Values that are neither bytes nor from

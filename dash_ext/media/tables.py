@@ -7,14 +7,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from dash_ext.media.base import Media, check_size, is_of
+from dash_ext.media.base import CopiedMedia, check_size, is_of
 from dash_ext.media.text import SECRET_NOTE
 from dash_ext.records import columns
 from dash_ext.records.media import TABLE, MediaItem
 from dash_ext.records.secrets.redaction import redact_keys
 
 
-class Table(Media):
+class CopiedTable(CopiedMedia):
     def __init__(self, size: int, to_arrow: Callable[[], pa.Table]) -> None:
         # Here, since on another thread it would race the user's own imports.
         importlib.import_module("pyarrow.compute")
@@ -30,13 +30,13 @@ class Table(Media):
         return [MediaItem(TABLE, _file(table.unify_dictionaries()).to_pybytes(), note=note)]
 
 
-def copied(value: Any) -> Table | None:
+def copied(value: Any) -> CopiedTable | None:
     if is_of(value, "pandas", "DataFrame"):
         # The first is known at once, and the second counts the text in cells.
         for is_deep in (False, True):
             check_size("the table", size := int(value.memory_usage(deep=is_deep).sum()))
         frame = value.copy()
-        return Table(size, lambda: _from_pandas(frame))
+        return CopiedTable(size, lambda: _from_pandas(frame))
     if is_of(value, "polars", "DataFrame"):
         check_size("the table", int(value.estimated_size()))
         objects = [one for one in value.get_columns() if one.dtype.is_object()]
@@ -49,14 +49,14 @@ def copied(value: Any) -> Table | None:
     check_size("the table", value.nbytes)
     # Its columns may be views of the user's arrays.
     copy = _file(value.unify_dictionaries())
-    return Table(value.nbytes, lambda: pa.ipc.open_file(copy).read_all())
+    return CopiedTable(value.nbytes, lambda: pa.ipc.open_file(copy).read_all())
 
 
-def of_rows(names: list[str], rows: list[list[Any]]) -> Table:
+def of_rows(names: list[str], rows: list[list[Any]]) -> CopiedTable:
     cells = [[row[position] for row in rows] for position in range(len(names))]
     check_size("the table", size := sum(sys.getsizeof(cell) for own in cells for cell in own))
     table = pa.Table.from_arrays([_array(own, from_pandas=False) for own in cells], names)
-    return Table(size, lambda: table)
+    return CopiedTable(size, lambda: table)
 
 
 def _array(values: Any, *, from_pandas: bool) -> pa.Array:

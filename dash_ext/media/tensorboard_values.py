@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dash_ext.media.base import Media
+from dash_ext.media.base import CopiedMedia
 from dash_ext.media.encoded import EncodedAudio, EncodedImage
 from dash_ext.media.text import Text
 
@@ -10,7 +10,7 @@ from dash_ext.media.text import Text
 TEXT_SUFFIX = "/text_summary"
 
 
-def media_of(value: Any, plugin: str) -> list[Media]:
+def media_of(value: Any, plugin: str) -> list[CopiedMedia]:
     form = value.WhichOneof("value")
     if form == "image":
         data = value.image.encoded_image_string

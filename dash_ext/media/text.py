@@ -1,13 +1,13 @@
 """Text, as UTF-8."""
 
-from dash_ext.media.base import Media, check_size
+from dash_ext.media.base import CopiedMedia, check_size
 from dash_ext.records.media import TEXT, MediaItem
 from dash_ext.records.secrets.redaction import redact_keys, redact_text
 
 SECRET_NOTE = "A key or a password was removed"
 
 
-class Text(Media):
+class Text(CopiedMedia):
     def __init__(self, text: str, *, is_asked_for: bool = True) -> None:
         """Text that was meant for another tracker is often a dump of settings, and is redacted as
         a config is.

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from dash_ext.records import columns
 from dash_ext.records.evidence import BY_NAME
+from dash_ext.records.location import CodeFrame
 from dash_ext.records.structs import Row
 
 Details = TypeVar("Details", covariant=True)
@@ -58,6 +59,28 @@ class CellEnd:
 @dataclass(frozen=True)
 class Raised:
     message: str | None = None
+    # Those in the user's own code, innermost first.
+    frames: list[CodeFrame] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: str
+    bytes: int
+    # Whether its weights were all finite, if they were in sight.
+    is_finite: bool | None = None
+
+
+@dataclass(frozen=True)
+class CheckpointRemoved:
+    path: str
+
+
+@dataclass(frozen=True)
+class UserAlert:
+    text: str
+    # How often its worker had said the same before.
+    number: int = 0
 
 
 @dataclass(frozen=True)
@@ -97,6 +120,9 @@ _BY_KIND: dict[str, type] = {
     "fault": RecorderFault,
     "resume": Resume,
     "import": Imported,
+    "checkpoint": Checkpoint,
+    "checkpoint_removed": CheckpointRemoved,
+    "alert": UserAlert,
 }
 _KINDS = {details: kind for kind, details in _BY_KIND.items()}
 

@@ -19,3 +19,11 @@ class Location:
         # A Windows path may have either kind of slash.
         where = f"cell [{self.cell}]" if self.file is None else PureWindowsPath(self.file).name
         return f"{where}, line {self.line}"
+
+
+@dataclass(frozen=True)
+class CodeFrame:
+    """One call in a traceback."""
+
+    location: Location
+    function: str

@@ -53,6 +53,7 @@ KINDS = {
     "events": (
         *("status", "resume", "cell_start", "cell_end"),
         *("exception", "fault", "evidence", "import"),
+        *("checkpoint", "checkpoint_removed", "alert"),
     ),
     "media": ("media",),
 }

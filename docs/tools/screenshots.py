@@ -1,10 +1,13 @@
 """Run the examples in JupyterLab and photograph them: `python -m docs.tools.screenshots`.
 
 The pictures that the docs show go to docs/images. Every view, light and dark, wide and narrow,
-goes to test-results/screenshots, to be looked over after a change to the front end.
+goes to test-results/screenshots, to be looked over after a change to the front end. A scene's name,
+such as `pictures`, takes only that one's.
 """
 
 import itertools
+import shutil
+import sys
 import tempfile
 
 from playwright.sync_api import expect, sync_playwright
@@ -21,7 +24,10 @@ from tests.support.server import Server
 
 IMAGES = REPOSITORY / "docs" / "images"
 ALL = REPOSITORY / "test-results" / "screenshots"
-TABS = ("Overview", "Metrics", "Layers", "Memory", "Model", "Tensors", "Hardware", "Environment")
+TABS = (
+    *("Overview", "Metrics", "Media", "Layers", "Memory"),
+    *("Model", "Tensors", "Hardware", "Environment"),
+)
 
 
 def photograph_tabs(lab, view, prefix):
@@ -185,6 +191,34 @@ def photograph_charts(lab, theme):
     catalog.delete_session(path)
 
 
+def photograph_pictures(lab, theme):
+    """A classifier's wrong answers, and its sweep."""
+    folder = IMAGES if theme == "light" else ALL
+    lab.page.set_viewport_size({"width": 1300, "height": 1400})
+    lab.open(example("pictures.ipynb"))
+    lab.command("application:toggle-left-area")
+    lab.run_all()
+    expect(lab.cell(5).locator("table")).to_be_visible(timeout=180_000)
+    view = lab.output(2).locator(".dx-root")
+    view.scroll_into_view_if_needed()
+    tab(view, "Media")
+    expect(view.get_by_role("table", name="Confusion matrix")).to_be_visible()
+    view.screenshot(path=folder / "media.png")
+    lab.command("dash-ext:open", table=True)
+    lab.panel.get_by_role("searchbox").fill("tag=sweep")
+    lab.panel.get_by_role("checkbox", name="Plots").check()
+    lab.command("application:toggle-mode")
+    view = lab.panel.locator(".dx-panel")
+    view.evaluate("element => element.style = 'width: 1200px; height: 660px'")
+    expect(view.locator(".axis-title").first).to_be_visible()
+    axis = view.locator(".axis-brush .background").last
+    axis.drag_to(axis, source_position={"x": 5, "y": 2}, target_position={"x": 5, "y": 30})
+    expect(view.locator("tr[data-selected=true]").first).to_be_attached()
+    view.screenshot(path=folder / "sweep.png")
+    lab.server.stop_kernels()
+    shutil.rmtree(lab.folder)
+
+
 def photograph_workers(lab, theme):
     """A job with a slow rank, written without its processes."""
     job = Job(lab.folder / "dash_sessions", 8, name="pretraining")
@@ -209,7 +243,8 @@ def main():
     with tempfile.TemporaryDirectory() as home, Server(home) as server, sync_playwright() as driver:
         browser = chromium.launch(driver)
         scenes = (photograph_sessions, photograph_charts, photograph_workers)
-        scenes += (photograph_mistake, photograph, photograph_layers)
+        scenes += (photograph_mistake, photograph, photograph_layers, photograph_pictures)
+        scenes = [one for one in scenes if one.__name__.endswith((*sys.argv[1:],) or "")]
         for scene, theme in itertools.product(scenes, ("light", "dark")):
             page = browser.new_page(viewport={"width": 1500, "height": 900}, color_scheme=theme)
             page.on("pageerror", lambda error: print("Error in the page:", error))

@@ -300,3 +300,14 @@ def test_the_tour_makes_its_diagnoses(tmp_path):
     assert "Layer `2` (Logarithm) produced NaN in the forward pass" in shown["nan"]
     assert "memory-growth" not in shown["nan"]
     assert shown["killed"].startswith("killed at step")
+
+
+def test_the_notebook_of_pictures_logs_wrong_answers_and_finds_a_best_run(tmp_path):
+    run_module(tmp_path, "papermill", REPOSITORY / "notebooks/pictures.ipynb", "out.ipynb")
+    runs = dash_ext.sessions(tmp_path / "dash_sessions").to_pylist()
+    assert [run["tags"] for run in runs] == [[]] + [["sweep"]] * 9
+    media = dash_ext.open(runs[0]["path"]).media().to_pandas().groupby("name")["step"].unique()
+    assert sorted(media.index) == ["auto/val_confusion", "mistakes", "wrong"]
+    assert media.map(list).tolist() == [list(range(21, 264, 22))] * 3
+    last = nbformat.read("out.ipynb", 4).cells[-1].outputs[0]["data"]["text/plain"]
+    assert "Comparison of 3 sessions" in last

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import secrets
 import subprocess
 import sys
@@ -90,3 +91,25 @@ class Server:
     def stop_kernels(self):
         for session in json.loads(self.request("api/sessions")[1]):
             self.request(f"api/sessions/{session['id']}", "DELETE")
+
+
+class Served(Server):
+    """`dash-ext serve`, of the default folder in `home`."""
+
+    def __init__(self, home, *flags, **environment):
+        self.log = Path(home, "serve.log")
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "dash_ext", "serve", "--port=0", *flags],
+                cwd=home,
+                env=isolated_environment(home, **environment),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    def _answers(self):
+        assert self.process.poll() is None, self.log.read_text()
+        if found := re.search(r"(http://\S+)\?token=(\w+)\n", self.log.read_text()):
+            self.address, self.url, self.token = found[0].strip(), found[1], found[2]
+        return found

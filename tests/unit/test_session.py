@@ -67,7 +67,7 @@ def test_values_of_every_kind_are_kept_as_given():
     ("values", "step", "error", "words"),
     [
         ({"a": 1, "b": [1, 2]}, None, TypeError, "'b' must be one real number, not a list"),
-        ({"a": "0.5"}, None, TypeError, "not a str"),
+        ({"a": b"0.5"}, None, TypeError, "not a bytes"),
         ({"a": 1j}, None, TypeError, "not a complex"),
         ({"a": np.zeros(3)}, None, TypeError, r"shape \(3,\); reduce it"),
         ({"a": torch.zeros(2, 2)}, None, TypeError, r"shape \(2, 2\)"),

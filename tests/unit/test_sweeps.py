@@ -104,7 +104,7 @@ def test_compare(capsys):
     assert main(["compare", "a", "b"]) == 0
     lines = list(map(str.split, capsys.readouterr().out.splitlines()))
     assert ["lr", "0.1", "1"] in lines
-    assert "loss 0.3 at step 2 0.1 at step 2".split() in lines
+    assert ["loss", "0.3", "at", "step", "2", "0.1", "at", "step", "2"] in lines
     main(["compare", "a", "c-9", "--json"])
     assert json.loads(capsys.readouterr().out)["metrics"]["acc"][0]["value"] == 0.5
     for words, cause in ((["a"], "2 to 50 different"), (["a", "z"], "'z' is neither")):

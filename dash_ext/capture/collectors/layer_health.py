@@ -20,6 +20,7 @@ _SAMPLE_ALLOWANCE, _NORM_ALLOWANCE = 0.14, 0.004
 SAMPLE_PART, NORM_PART = 0.6, 0.15
 # So many sampled steps may be on their way from an accelerator at once.
 _MOST_ARRIVING, _SAMPLES = 4, "samples"
+_OUTDATED = 1.25
 
 
 class LayerHealthCollector:
@@ -28,7 +29,8 @@ class LayerHealthCollector:
         self._arrivals = arrivals
         self._writer = writer
         self._allowances = EarlyAllowance(_SAMPLE_ALLOWANCE), EarlyAllowance(_NORM_ALLOWANCE)
-        self._reported: tuple[float, float] | None = None
+        self._reported = 0.0, 0.0
+        writer.on_beat.append(self._report_cost_if_outdated)
 
     def sample_schedule(self) -> Schedule:
         return Schedule(self.budget, self._allowances[0], thinned=True)
@@ -70,6 +72,11 @@ class LayerHealthCollector:
             self._arrivals.expect(
                 "cost", cost, 0, lambda total, _: schedule.took_longer(total - host)
             )
+
+    def _report_cost_if_outdated(self) -> None:
+        """The first steps' share is many times the run's, and a killed run has no last report."""
+        if self.budget.elapsed > _OUTDATED * self._reported[1]:
+            self.report_cost()
 
     def report_cost(self) -> None:
         spent, elapsed = self.budget.spent, self.budget.elapsed

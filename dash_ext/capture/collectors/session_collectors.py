@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dash_ext.capture.collectors.arrivals import Arrivals
+from dash_ext.capture.collectors.checkpoints import CheckpointCollector
 from dash_ext.capture.collectors.checks import ChecksCollector
 from dash_ext.capture.collectors.evaluations import EvaluationCollector
 from dash_ext.capture.collectors.layer_health import LayerHealthCollector
@@ -52,6 +53,7 @@ class SessionCollectors:
         self.media = MediaQueue(writer, faults, has_thread=sampler is not None)
         writer.before_flush = self.media.flush
         self.evaluations = EvaluationCollector(metrics, self.media, self.arrivals)
+        self.checkpoints = CheckpointCollector(writer, clock)
         self.health = LayerHealthCollector(writer, self.arrivals, has_budget=not rank)
         self.checks = ChecksCollector(writer, self.arrivals, faults, leads=not rank)
         self.memory = MemoryWatch(writer, metrics, faults, self._ranks)
@@ -96,3 +98,5 @@ class SessionCollectors:
         self.arrivals.receive(wait=True)
         self.evaluations.finish()
         self.media.flush()
+        with self._faults.guard("noting a checkpoint"):
+            self.checkpoints.finish()

@@ -24,7 +24,7 @@ class TrainingTime:
         self._rows = rows
         self._lock = threading.Lock()
         self._seconds = earlier_seconds
-        self._is_script = True
+        self.is_script = True
         # When the running cell, or the script, began.
         self._began: float | None = time.monotonic()
         self._rows_before = rows()
@@ -38,11 +38,11 @@ class TrainingTime:
 
     def enter_notebook(self) -> None:
         """For a session that begins while no cell runs."""
-        self._is_script, self._began = False, None
+        self.is_script, self._began = False, None
 
     def begin_cell(self) -> None:
         with self._lock:
-            self._is_script, self._began, self._heard = False, time.monotonic(), None
+            self.is_script, self._began, self._heard = False, time.monotonic(), None
             self._rows_before = self._rows()
 
     def end_cell(self, ending: Ending) -> None:
@@ -58,7 +58,7 @@ class TrainingTime:
     def now(self) -> Activity:
         with self._lock:
             now = time.monotonic()
-            if self._began is not None and (self._is_script or self.has_logged):
+            if self._began is not None and (self.is_script or self.has_logged):
                 return Activity(Status.TRAINING, self._seconds + now - self._began)
             if self._heard is not None and now - self._heard > _QUIET_SECONDS:
                 self._heard = None

@@ -6,6 +6,8 @@ from types import FrameType
 from typing import NamedTuple
 
 from dash_ext.capture.faults import Faults
+from dash_ext.frameworks.locations import raised_in
+from dash_ext.records.location import CodeFrame
 from dash_ext.records.secrets.exceptions import exception_message
 from dash_ext.records.status import Status
 from dash_ext.store.files.liveness import status_of_exit
@@ -24,6 +26,7 @@ class Ending(NamedTuple):
     # The class and the message of the exception that caused it.
     kind: str | None = None
     message: str = ""
+    frames: tuple[CodeFrame, ...] = ()
 
     @property
     def exception(self) -> str | None:
@@ -46,11 +49,11 @@ def ending_of(error: BaseException | None, faults: Faults, *, is_rank: bool) -> 
             error = cause
         elif status == Status.FINISHED:
             return Ending()
-    message = ""
+    message, frames = "", []
     with faults.guard("recording an exception"):
-        message = exception_message(error)
+        message, frames = exception_message(error), raised_in(error.__traceback__)
     status = Status.INTERRUPTED if _is_one_of(error, _INTERRUPTIONS) else status
-    return Ending(status, type(error).__name__, message)
+    return Ending(status, type(error).__name__, message, tuple(frames))
 
 
 def error_on_its_way() -> BaseException | None:

@@ -5,6 +5,7 @@ A process has at most one open session, and knows it by its `Recorder`. `automat
 """
 
 import atexit
+import contextlib
 import dataclasses
 import importlib
 import os
@@ -25,6 +26,7 @@ from dash_ext.capture.sessions.automatic import AutomaticCapture
 from dash_ext.capture.sessions.destinations import Destination, StartRequest
 from dash_ext.capture.sessions.endings import Ending, error_on_its_way
 from dash_ext.capture.sessions.recorder import Recorder
+from dash_ext.frameworks.saves import Saved, SaveHooks
 from dash_ext.probes.launch import in_ray_worker, is_distributed
 from dash_ext.store.files import launched, layout
 
@@ -54,6 +56,9 @@ class Lifecycle:
         self.listeners: list[Callable[[], None]] = []
         # Called when `keeps_recording` is set. Unlike `listeners`, they stay in a forked child.
         self.mode_listeners: list[Callable[[], None]] = []
+        # Like `listeners`, but they stay too; and those that are called last, at the exit.
+        self.session_listeners: list[Callable[[], None]] = []
+        self.exit_listeners: list[Callable[[], None]] = []
         # What a spawned rank calls before it begins. It is pickled, so it is a plain function.
         self.record_as_rank: Callable[[], None] = _record_as_rank
         # How often a cell has begun or ended.
@@ -70,6 +75,8 @@ class Lifecycle:
         # If the latest was closed while an exception was handled, that may yet end the process.
         self._closed_in_handler = False
         self._exit_hooked_in: int | None = None
+        self._saves: SaveHooks | None = None
+        settings.listeners.append(self._refresh_save_hooks)
         settings.listeners.append(self._automatic.refresh)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
@@ -208,7 +215,7 @@ class Lifecycle:
         if (before := self.latest) is not None:
             is_rank = before.destination.rank is not None and not before.closed
             is_beside = request.resume is None and request.root in (None, before.path.parent)
-            stays_in_job = is_rank and is_beside and not self._is_kept(before)
+            stays_in_job = is_rank and is_beside and not self.is_kept(before)
             if stays_in_job or before.path == request.resume:
                 self.keep(before)
                 self.close(before)
@@ -262,14 +269,14 @@ class Lifecycle:
         """Close the latest session, and remove it unless there is a reason to keep it."""
         if (recorder := self.latest) is not None:
             self.end(recorder, error or (None if self._switching else error_on_its_way()), by_exit)
-            if not self._is_kept(recorder):
+            if not self.is_kept(recorder):
                 self.remove(recorder)
 
     def keep(self, recorder: Recorder) -> None:
         """The user has asked for this session, as by showing it, so it stays even if empty."""
         self._asked_for.add(recorder)
 
-    def _is_kept(self, recorder: Recorder) -> bool:
+    def is_kept(self, recorder: Recorder) -> bool:
         """Every reason for which a session's folder outlasts it."""
         return (
             not recorder.request.implicit
@@ -289,6 +296,7 @@ class Lifecycle:
     def _refresh_hooks(self) -> None:
         """Those in the framework and in `sys.exit`, and what child processes are told."""
         self._automatic.refresh()
+        self._refresh_save_hooks()
         recorder, goes_on = self.open_recorder(), self._automatic.begins_sessions
         process_exit.follow_exits(None if recorder is None else recorder.ending_of)
         lineage.record_spawned_ranks(self.record_as_rank if recorder or goes_on else None)
@@ -299,9 +307,24 @@ class Lifecycle:
             # A closed session takes in no ranks, but its views still follow what is launched next.
             lineage.announce(self.latest.path if self.latest and goes_on else None, implicit=True)
 
+    def _refresh_save_hooks(self) -> None:
+        wanted = self.open_recorder() is not None and settings.current().automatic
+        if wanted and self._saves is None:
+            self._saves = SaveHooks(self._saved, self._guard_of_saves)
+        elif not wanted and self._saves is not None:
+            self._saves.remove()
+            self._saves = None
+
+    def _guard_of_saves(self) -> contextlib.AbstractContextManager[None]:
+        return (self.latest.faults if self.latest else Faults()).guard("noting a checkpoint")
+
+    def _saved(self, saved: Saved) -> None:
+        if (recorder := self.open_recorder()) is not None:
+            recorder.collectors.checkpoints.saved(saved)
+
     def _announce(self) -> None:
         self._refresh_hooks()
-        for listener in self.listeners:
+        for listener in (*self.listeners, *self.session_listeners):
             listener()
 
     def _hook_exit(self) -> None:
@@ -320,6 +343,8 @@ class Lifecycle:
         # A session that was closed earlier had ended by then, whatever the process went on to do.
         ends_now = self.open_recorder() is not None or self._closed_in_handler
         self.finish(error, process_exit.ending)
+        for listener in self.exit_listeners:
+            listener()
         last = self.latest
         if ends_now and last and not (interactive or last.in_child or last.destination.remote):
             process_exit.leave_exit_code(last.writer.files.worker.folder)

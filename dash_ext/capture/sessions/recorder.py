@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 import weakref
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -31,7 +32,7 @@ from dash_ext.capture.writing.metric_queue import MetricQueue
 from dash_ext.capture.writing.step_clock import StepClock
 from dash_ext.capture.writing.writer import Writer
 from dash_ext.inspection.previews import find_tensors
-from dash_ext.records.events import CellEnd, CellStart, Raised, StatusChange
+from dash_ext.records.events import CellEnd, CellStart, Raised, StatusChange, UserAlert
 from dash_ext.records.status import Status
 from dash_ext.store.files import annotations
 from dash_ext.store.files.layout import FORK_PREFIX
@@ -61,6 +62,9 @@ class Recorder:
         # Fresh models that were watched, and belong to the next session if they begin to step.
         self.deferred: list[weakref.ref[Any]] = []
         self.closed = False
+        self.began, self.status = now(), Status.RUNNING
+        # How often each text has been given to `alert`, by its hash.
+        self.alerts: Counter[int] = Counter()
         self.has_recorded = False
         self.longest_cell_seconds = 0.0
         self.in_child = False
@@ -177,6 +181,16 @@ class Recorder:
         self._upkeep_if_due()
         if refusals:
             raise ValueError(f"{refusals[0]}. Its preview was recorded.")
+
+    def alert(self, text: str) -> None:
+        if self.closed:
+            raise self._closed_error()
+        if self._metrics.calls:
+            self.writer.catch_up()
+        self.writer.event(UserAlert(text, self.alerts[hash(text)]))
+        self.alerts[hash(text)] += 1
+        self.has_recorded, self.may_move = True, False
+        self.writer.catch_up()
 
     def _step_of(self, name: Hashable) -> int:
         if (step := self._metrics.own_step) != NO_STEP:
@@ -329,7 +343,7 @@ class Recorder:
                 self._memory.conclude(error, self.collectors.models.cell[0], ending=True)
                 self.collectors.renew_reports(previews=True)
         finally:
-            self.closed = True
+            self.closed, self.status = True, ending.status
             try:
                 if not self.in_child:
                     self._sampler.stop()
@@ -390,7 +404,7 @@ class Recorder:
 
     def _write_exception(self, ending: Ending) -> Ending:
         if ending.kind is not None:
-            self.writer.event(Raised(ending.message), ending.kind)
+            self.writer.event(Raised(ending.message, list(ending.frames)), ending.kind)
         return ending
 
     def _after_sigterm(self, ending: Ending) -> Ending:

@@ -8,8 +8,8 @@ from typing import Any
 from dash_ext.capture.arguments import check_step, flatten
 from dash_ext.capture.collectors.arrivals import Arrivals
 from dash_ext.capture.faults import Faults
-from dash_ext.capture.sessions.checkpoints import EarlierRows, last_resume_of_rank_zero, rows_of
 from dash_ext.capture.sessions.destinations import Destination, StartRequest
+from dash_ext.capture.sessions.earlier_rows import EarlierRows, last_resume_of_rank_zero, rows_of
 from dash_ext.capture.writing.metric_queue import MetricQueue
 from dash_ext.capture.writing.step_clock import StepClock
 from dash_ext.capture.writing.writer import Writer

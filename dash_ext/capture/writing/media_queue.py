@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.writing.writer import Writer
-from dash_ext.media.base import Media
+from dash_ext.media.base import CopiedMedia
 from dash_ext.records import columns, tables
 from dash_ext.store.files.liveness import now
 
@@ -28,7 +28,7 @@ class MediaQueue:
         self._queued_bytes = self._unwritten_bytes = 0
         self._lock = threading.RLock()
 
-    def add(self, name: str, media: list[Media], step: int) -> None:
+    def add(self, name: str, media: list[CopiedMedia], step: int) -> None:
         call = name, media, step, now()
         size = max(_CALL_BYTES, sum(one.held for one in media))
         with self._lock:
@@ -61,7 +61,7 @@ class MediaQueue:
             self._queued.popleft()
             self._queued_bytes -= size
 
-    def _encode(self, name: str, media: list[Media], step: int, logged: int) -> None:
+    def _encode(self, name: str, media: list[CopiedMedia], step: int, logged: int) -> None:
         with self._faults.guard(f"encoding {name!r}"):
             while not all(one.has_arrived() for one in media):
                 if now() - logged > _ARRIVAL_MICROSECONDS:

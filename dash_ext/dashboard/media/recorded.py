@@ -76,7 +76,7 @@ class MediaAnswer(TypedDict):
     items: list[ShownItem]
 
 
-class _Call(NamedTuple):
+class _LoggedCall(NamedTuple):
     attempt: int
     time: int
     file: str
@@ -87,7 +87,7 @@ class _Call(NamedTuple):
 class _NamedMedia:
     def __init__(self, kind: MediaKind) -> None:
         self.kind = kind
-        self.calls: list[_Call] = []
+        self.calls: list[_LoggedCall] = []
         self.steps = array("q")
 
 
@@ -125,7 +125,7 @@ class RecordedMedia:
             if last and last.time == time and last.first_row + last.items == row:
                 named.calls[-1] = last._replace(items=last.items + 1)
             else:
-                named.calls.append(_Call(attempt, time, file, row, 1))
+                named.calls.append(_LoggedCall(attempt, time, file, row, 1))
                 named.steps.append(step)
         self.rows += len(listed)
 

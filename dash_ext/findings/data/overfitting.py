@@ -22,6 +22,7 @@ RULE = Rule(
     f"training loss has fallen by another {_TRAINING_FALL:.0%}.",
     subject="The metric",
     order=70,
+    checkpoint="best",
     for_each_worker=True,
 )
 

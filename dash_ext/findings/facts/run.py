@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from dash_ext.aggregates.curves import Curves
+from dash_ext.aggregates.envelope import Points
 from dash_ext.aggregates.frames import Part
 from dash_ext.aggregates.reports import Reports
 from dash_ext.aggregates.roster import Roster
 from dash_ext.aggregates.worker_curves import WorkerCurves
+from dash_ext.findings.facts.checkpoints import Checkpoints
 from dash_ext.findings.facts.last_moments import LastMoments
 from dash_ext.findings.facts.layer_samples import RoleSamples
 from dash_ext.findings.facts.trends import Trends
@@ -44,6 +46,9 @@ class Run:
         self.samples = RoleSamples()
         # The last seconds of the machine's readings.
         self.last_moments = LastMoments()
+        self.checkpoints = Checkpoints(resumes)
+        # The metrics as the charts have them, thinned.
+        self.metrics = Curves(("name",))
         self.rule_faults: list[str] = []
         self._resources = resources
         self._resumes = resumes
@@ -74,6 +79,7 @@ class Run:
         )
 
     def add_event(self, event: Event[object]) -> None:
+        self.checkpoints.add(event)
         kind = type(event.details)
         first, latest = self._events.setdefault(kind, ([], deque(maxlen=_KEPT_EVENTS)))
         # Each worker's first is kept too: of many ranks, any may have been the origin.
@@ -117,6 +123,10 @@ class Run:
             own = copy.copy(self)
             own.trends, own.samples = trends, RoleSamples()
             yield worker, own
+
+    def curve(self, name: str) -> Points | None:
+        """Of the worker that its trend is of."""
+        return self.metrics.points(self.trends.workers.get(name), name)
 
     def last_reading(self, worker: str, device: str, *names: str) -> float | None:
         """Of the first of these names whose latest value is known."""

@@ -35,6 +35,7 @@ RULE = Rule(
     subject="The metric",
     explains=("flat-loss", "labels-unrelated"),
     order=25,
+    checkpoint="last",
     layer_health="Diverging",
     for_each_worker=True,
 )

@@ -34,6 +34,7 @@ RULE = Rule(
     subject="The layer, the input, the weight or the metric",
     explains=("failed",),
     order=10,
+    checkpoint="last",
     layer_health="NaN or Inf",
 )
 

@@ -38,6 +38,7 @@ RULE = Rule(
     subject="The device",
     explains=("failed",),
     order=5,
+    checkpoint="last",
 )
 
 

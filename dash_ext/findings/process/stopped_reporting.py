@@ -16,6 +16,8 @@ RULE = Rule(
     subject="The last cell, or the worker",
     explains=("failed",),
     order=1,
+    ends_run=True,
+    checkpoint="last",
 )
 
 

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 
+from dash_ext.findings.facts.failures import AFTERMATH, frames_of, where_raised
 from dash_ext.findings.facts.last_memory import memory_at_the_end
 from dash_ext.findings.facts.sudden_end import DEATH_ADVICE, SILENCE_ADVICE, last_heard
 from dash_ext.findings.facts.wording import after_step, capital, named, on_host
@@ -17,12 +18,6 @@ from dash_ext.store.files.layout import MAIN_WORKER
 from dash_ext.store.files.liveness import BEAT_SECONDS, SILENT_SECONDS, STALE_SECONDS
 from dash_ext.store.read.workers import WorkerState
 
-# What gloo and NCCL raise in the ranks that are left.
-_AFTERMATH = re.compile(
-    r"(closed|reset) by (remote )?peer|Broken pipe|remote process exit|ncclRemoteError"
-    r"|Timed out waiting|Watchdog caught|communicator was aborted",
-    re.I,
-)
 _MAX_QUOTE = 300
 # A launcher that ends a whole job sends its signals within this time.
 _AT_ONCE_SECONDS = 0.02
@@ -48,6 +43,8 @@ RULE = Rule(
     subject="The rank",
     explains=("stalled-rank", "failed"),
     order=2,
+    ends_run=True,
+    checkpoint="last",
 )
 
 
@@ -132,7 +129,7 @@ def _came_first(failure: tuple[int, str], dead: WorkerState | None) -> bool:
     time, text = failure
     # A death falls within a heartbeat of the last one, and torch's own errors may follow from it.
     margin = 0 if re.match(r"RuntimeError|Dist\w+Error", text) else BEAT_SECONDS * 1.2e6
-    return not _AFTERMATH.search(text) and (dead is None or time <= dead.updated + margin)
+    return not AFTERMATH.search(text) and (dead is None or time <= dead.updated + margin)
 
 
 def _raised(run: Run, dead: WorkerState | None) -> Finding | None:
@@ -145,16 +142,17 @@ def _raised(run: Run, dead: WorkerState | None) -> Finding | None:
     rank = min(causes, key=causes.__getitem__)
     text = causes[rank][1]
     what = f"raised `{text.partition(':')[0]}`"
-    fact = f"It was the first to fail, with `{text[:_MAX_QUOTE]}`."
+    where, location = where_raised(frames_of(run, ranks[rank].worker_id))
+    fact = f"It was the first to fail, with `{text[:_MAX_QUOTE]}`.{where}"
     advice = "Read that rank's traceback in the job's log. The others' errors only follow from it."
-    return _blamed(run, [rank], what, "", fact, advice)
+    return replace(_blamed(run, [rank], what, "", fact, advice), location=location)
 
 
 def _left_early(run: Run) -> Finding | None:
     ranks = run.roster.ranks
     failures = filter(None, (run.roster.member(state).failure for state in ranks.values()))
     gone = [rank for rank, state in ranks.items() if state.status == Status.FINISHED]
-    if not gone or not any(_AFTERMATH.search(text) for _, text in failures):
+    if not gone or not any(AFTERMATH.search(text) for _, text in failures):
         return None
     fact = "Another rank then lost its connection."
     advice = "Give every rank as many batches, as `DistributedSampler` does, or use DDP's `join()`."

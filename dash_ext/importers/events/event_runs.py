@@ -13,7 +13,7 @@ from tensorboard.util.tensor_util import make_ndarray
 
 from dash_ext.importers.events import event_files, histograms
 from dash_ext.importers.source import Advance, File, ImportSink, LogSource, listed
-from dash_ext.media.base import Media
+from dash_ext.media.base import CopiedMedia
 from dash_ext.media.tensorboard_values import TEXT_SUFFIX, media_of
 from dash_ext.records.previews import TensorRecord
 
@@ -117,14 +117,14 @@ class _EventRun:
         self._processes.append(_Process())
         return self._processes[-1]
 
-    def _content(self, name: str, value: Any) -> float | TensorRecord | list[Media] | None:
+    def _content(self, name: str, value: Any) -> float | TensorRecord | list[CopiedMedia] | None:
         form = value.WhichOneof("value")
         if form == "simple_value":
             return float(value.simple_value)
         if declared := value.metadata.plugin_data.plugin_name:
             self._plugins[name] = declared
         kind = _OTHER_KINDS.get(form) or self._plugins.get(name, "")
-        content: float | TensorRecord | list[Media] | None = None
+        content: float | TensorRecord | list[CopiedMedia] | None = None
         try:
             if form == "histo":
                 kind, content = "histograms", histograms.from_proto(value.histo)

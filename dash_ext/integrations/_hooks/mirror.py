@@ -12,7 +12,7 @@ from dash_ext.capture.arguments import MAX_NESTING
 from dash_ext.capture.sessions.lifecycle import RunRecorder, lifecycle
 from dash_ext.integrations import _runs
 from dash_ext.integrations._hooks.patches import calling_frames
-from dash_ext.media.base import Media
+from dash_ext.media.base import CopiedMedia
 
 _LIGHTNINGS = ("lightning.pytorch", "lightning.fabric", "pytorch_lightning", "lightning_fabric")
 # These lie between whoever sends a value and the tracker.
@@ -132,7 +132,7 @@ def log(sender: Sender, values: Mapping[str, Any], step: int | None) -> None:
             _thread.is_mirroring = False
 
 
-def log_media(sender: Sender, values: Mapping[str, list[Media]], step: int | None) -> None:
+def log_media(sender: Sender, values: Mapping[str, list[CopiedMedia]], step: int | None) -> None:
     recorder = _runs.current()
     state = _mirrored(recorder)
     # A run's settings are often logged as text before its model has taken a step.

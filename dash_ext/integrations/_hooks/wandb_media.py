@@ -6,20 +6,20 @@ from typing import Any
 
 from dash_ext import media
 from dash_ext.media import tables
-from dash_ext.media.base import Media
+from dash_ext.media.base import CopiedMedia
 from dash_ext.media.encoded import EncodedAudio, EncodedImage
 from dash_ext.media.figures import PlotlyFigure
 from dash_ext.media.text import Text
 
 
-def converted(name: str, value: Any) -> list[Media]:
+def converted(name: str, value: Any) -> list[CopiedMedia]:
     members = value if isinstance(value, list | tuple) else [value]
     if not members or not (first := _one(name, members[0])):
         return []
     return first + [one for member in members[1:] for one in _one(name, member)]
 
 
-def _one(name: str, value: Any) -> list[Media]:
+def _one(name: str, value: Any) -> list[CopiedMedia]:
     if isinstance(value, str):
         return [Text(value, is_asked_for=False)]
     kind = type(value).__name__ if type(value).__module__.startswith("wandb.") else None

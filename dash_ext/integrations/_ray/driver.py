@@ -31,7 +31,7 @@ from dash_ext.store.files.liveness import BEAT_SECONDS
 # Starting a process on a busy machine, perhaps after building its runtime environment.
 _START_SECONDS = 60.0
 # These describe the driver's own machine and launch.
-_OWN_SETTINGS = ("devices", "join_ranks")
+_OWN_SETTINGS = ("devices", "join_ranks", "notify")
 
 
 def _job_key() -> tuple[str, str]:

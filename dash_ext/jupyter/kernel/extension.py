@@ -17,6 +17,7 @@ from dash_ext.jupyter import rendezvous
 from dash_ext.jupyter.kernel import client, last_crash, tensor_outputs
 from dash_ext.jupyter.kernel.cell_lines import CellLines
 from dash_ext.jupyter.kernel.magic import DashMagic
+from dash_ext.notifying import notifications
 from dash_ext.probes.software import process_id
 from dash_ext.store.files import in_use, launched, layout, liveness
 
@@ -159,6 +160,7 @@ class _Extension:
             # An interrupt can reach the kernel before there is a result.
             error = result and (result.error_before_exec or result.error_in_exec)
             recorder.end_cell(*cell, error)
+            notifications.look_now()
             if error and _outputs is not None:
                 # It may be a finding, in a cell that recorded nothing else.
                 _outputs.outdate()

@@ -29,7 +29,7 @@ from dash_ext.records.errors import FormatError
 from dash_ext.records.status import Status
 from dash_ext.store.files import launched, layout
 from dash_ext.store.index import catalog
-from dash_ext.store.index.session_index import SessionIndex
+from dash_ext.store.index.session_index import Entry, SessionIndex
 from dash_ext.store.read.session_folder import SessionFolder, is_session
 
 # A dashboard holds a few megabytes. So many are kept, so that polling reads only new rows.
@@ -40,7 +40,8 @@ _NEVER_SEARCHED = frozenset({"node_modules", "site-packages", "__pycache__"})
 
 
 class Library:
-    def __init__(self, served: Served, connections: Path) -> None:
+    def __init__(self, served: Served, connections: Path | None) -> None:
+        """`connections` is the folder of the kernels' files, if there are kernels."""
         self._served = served
         self._connections = connections
         self._dashboards: LRUCache[Path, DashboardState] = LRUCache(_MAX_DASHBOARDS)
@@ -79,7 +80,8 @@ class Library:
 
     def _pointer(self, kernel: str) -> rendezvous.Pointer | None:
         """To the job that the kernel has launched, if it has."""
-        pointer = rendezvous.read_pointer(rendezvous.pointer_file(self._connections, kernel))
+        file = rendezvous.pointer_file(self._connections, kernel) if self._connections else None
+        pointer = rendezvous.read_pointer(file)
         if pointer is None or self._served.resolve(pointer.session) is None:
             return pointer
         job = launched.shown(pointer.session)
@@ -197,11 +199,15 @@ class Library:
             "table": table_part(found, columns, joins) if table else None,
         }
 
+    def entries(self) -> list[Entry]:
+        return self._index.entries(self._find_roots(None, None), digests=False)
+
     def _find_roots(self, document: Path | None, chosen: Path | None) -> set[Path]:
         if time.monotonic() - self._searched > _SEARCH_AGAIN_SECONDS:
             self._searched = time.monotonic()
             self._roots = self._roots | self._search()
-        known = {pointer.session.parent for pointer in rendezvous.all_pointers(self._connections)}
+        pointers = rendezvous.all_pointers(self._connections) if self._connections else ()
+        known = {pointer.session.parent for pointer in pointers}
         if document is not None:
             known.add(document.parent / layout.ROOT_NAME)
         with contextlib.suppress(OSError):

@@ -57,7 +57,7 @@ class _ComparedCurves(_Joining):
         return pack(self.library.comparison(names).closer(query, joins))
 
 
-class _ComparedMedia(ReadingHandler):
+class _ComparedMediaHandler(ReadingHandler):
     def answer(self) -> bytes:
         return pack(self.library.comparison(self.arguments("path")).media_items(self.media_query()))
 
@@ -97,7 +97,7 @@ ROUTES = {
     "sessions": _Sessions,
     "compare": _Compare,
     "compared_curves": _ComparedCurves,
-    "compared_media": _ComparedMedia,
+    "compared_media": _ComparedMediaHandler,
     "annotate": _Annotate,
     "delete": _Delete,
 }

@@ -26,12 +26,17 @@ _OWNERS = (
 # Matched against each word, and against each two neighbours written as one.
 _SECRET_WORD = re.compile(
     r"(password|passwd|passphrase|secret|credential)s?|creds|pwd|jwt|authorization|bearer|webhook"
+    r"|(notify|notification|apprise)(urls?|address(es)?)|extnotify"
     rf"|({_OWNERS})(keys?|tokens?|pass|pw|pat)"
 )
 _SECRET_ENDINGS = ("password", "secret", "apikey", "authtoken", "accesstoken")
-_DOUBTFUL_LAST_WORD = frozenset({"token", "auth", "dsn", "pass", "pw", "cookie", "cookies"})
+_DOUBTFUL_LAST_WORD = frozenset(
+    {"token", "auth", "dsn", "pass", "pw", "cookie", "cookies", "notify"}
+)
 _SUSPECT_WORDS = frozenset({"token", "tokens", "key", "login"})
-_STEMS = re.compile(r"pas|pw|pat|secret|cred|jwt|auth|bearer|hook|key|token|dsn|cookie|login")
+_STEMS = re.compile(
+    r"pas|pw|pat|secret|cred|jwt|auth|bearer|hook|key|token|dsn|cookie|login|notif|apprise"
+)
 _TEXT_TOKEN = re.compile(
     r"bos|eos|sos|eot|eod|pad|unk|oov|sep|cls|class|mask|special|start|end|stop|next|first|last"
     r"|img|image|video|audio|blank|delimiter|prefix|suffix|middle|padding|unknown|think"

@@ -63,7 +63,9 @@ _WEBHOOK_STARTS = (
     r"(?:ntfy\.sh|hc-ping\.com|api\.day\.app|sctapi\.ftqq\.com|outlook\.office(?:365)?\.com)/",
     r"/services/(?=T[A-Z0-9]{2,14}/B)|/api/(?:v\d{1,2}/)?webhooks/|/webhookb2/",
     r"/(?:web)?hooks?/(?=[A-Za-z0-9-]{20})(?=[A-Za-z-]{0,26}\d)",
-    r"(?:slack|discord|tgram|msteams|pover|ntfys?)://",
+    # The commonest of Apprise's.
+    r"(?:slack|discord|tgram|msteams|pover|ntfys?|workflows?|gchat|pbul|zulip|feishu|dingtalk)://",
+    r"\b(?:json|form|xml|mailto|gotify|mmost|matrix|rocket|apprise|signal|bark)s?://",
 )
 _WEBHOOK = re.compile(rf"""({"|".join(_WEBHOOK_STARTS)})[^\s"'<>\\),]+""")
 

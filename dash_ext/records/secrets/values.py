@@ -21,6 +21,14 @@ _MIN_LENGTH = 8
 _ORDINARY = re.compile(r"[A-Za-z][a-z]{0,14}|(?:[~.]{0,2}/|[A-Z]:\\).*")
 
 
+_remembered: dict[str, None] = {}
+
+
+def remember(secrets: Iterable[str]) -> None:
+    """Those that dash_ext itself was given."""
+    _remembered.update(dict.fromkeys(one for one in secrets if len(one) >= _MIN_LENGTH))
+
+
 def is_distinctive(name: str, value: str) -> bool:
     """Whether a secret's value can be taken for that secret wherever else it appears."""
     if len(value) < _MIN_LENGTH or _ORDINARY.fullmatch(value) or value in REMOVED:
@@ -32,7 +40,7 @@ def secrets_in_environment() -> list[str]:
     # Another thread may take a variable away meanwhile.
     pairs = ((name, os.environ.get(name, "").strip()) for name in os.environ)
     found = (v for name, v in pairs if is_secret(name, v) and is_distinctive(name, v))
-    return list(dict.fromkeys(found))[:MAX_KNOWN]
+    return list(dict.fromkeys([*_remembered, *found]))[:MAX_KNOWN]
 
 
 def remove_known(text: str, known: Iterable[str]) -> str:

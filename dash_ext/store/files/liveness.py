@@ -130,6 +130,12 @@ def read_heartbeat(folder: Path) -> Heartbeat | None:
     return None if standing is None else standing.heartbeat
 
 
+def has_closed(folder: Path) -> bool:
+    """Whether the worker has itself said how it ended."""
+    heartbeat = _read(folder)
+    return heartbeat is not None and heartbeat.status != Status.RUNNING
+
+
 def read_standing(folder: Path) -> Standing | None:
     heartbeat = _read(folder)
     if heartbeat is None:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dash_ext.records import tables
-from dash_ext.store.files import annotations, in_use, layout, liveness, oom_counter
+from dash_ext.store.files import annotations, in_use, layout, liveness, notified, oom_counter
 from dash_ext.store.read import digest
 
 _SESSION_NOTES = frozenset({annotations.FILE, digest.FILE, "launched.json", "import.json"})
@@ -44,7 +44,8 @@ def _is_session_file(entry: os.DirEntry[str]) -> bool:
         return _start_of(entry.path) in (_NOTE_START, b"")
     if entry.name == layout.IGNORE_FILE:
         return _start_of(entry.path).split() == layout.IGNORE_ALL.encode().split()
-    return entry.name == layout.IDENTITY_FILE or bool(_DRAFT.fullmatch(entry.name))
+    is_named = entry.name == layout.IDENTITY_FILE or notified.is_ours(entry.name)
+    return is_named or bool(_DRAFT.fullmatch(entry.name))
 
 
 def _is_worker_file(entry: os.DirEntry[str]) -> bool:

@@ -20,7 +20,7 @@ export interface Moment {
 
 /** Something that happened, of which at least one of step and time is known. */
 export interface Mark extends Moment {
-  kind: 'cell' | 'resume' | 'finding';
+  kind: 'cell' | 'resume' | 'finding' | 'checkpoint' | 'alert';
   /** A few characters to draw beside it. */
   tag: string;
   text: string;

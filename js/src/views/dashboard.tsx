@@ -7,6 +7,7 @@ import type { SummaryPart } from '../generated/parts';
 import { LinkedCharts } from './curves/timeline';
 import { Environment } from './environment';
 import { Findings, type Target } from './findings';
+import { useHost } from './host';
 import { Layers } from './layers';
 import { type LayerFocus, LayerLink } from './layers/focus';
 import { Media } from './media';
@@ -130,9 +131,11 @@ function Tabs({ names, tab, onChange }: TabsProps): JSX.Element {
 export function Dashboard(): JSX.Element {
   const { summary } = useParts('summary');
   const { error } = useSource();
-  const [chosen, setTab] = useState<Tab>('Overview');
+  const { tabs } = useHost();
+  const [own, setOwn] = useState<string>('Overview');
+  const { tab: chosen, onTab: setTab } = tabs ?? { tab: own, onTab: setOwn };
   const names = TAB_NAMES.filter((name) => name !== 'Workers' || (summary?.workers ?? 0) > 1);
-  const tab = names.includes(chosen) ? chosen : 'Overview';
+  const tab = names.find((name) => name === chosen) ?? 'Overview';
   const [focus, setFocus] = useState<LayerFocus & { session?: string }>({});
   const [followed, setFollowed] = useState<Target & { session?: string }>();
   const session = summary?.session_id;

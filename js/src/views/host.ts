@@ -27,6 +27,8 @@ export interface Hosting {
   plotly: PlotlyCode;
   cells?: Cells;
   wanted?: WantedFinding;
+  /** Of a host that keeps the tab in its address. */
+  tabs?: { tab: string; onTab: (tab: string) => void };
 }
 
 export const Host = createContext<(Hosting & { visible: boolean }) | null>(null);

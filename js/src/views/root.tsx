@@ -34,12 +34,12 @@ function keepKey(event: KeyboardEvent): void {
 
 /** What every host mounts. */
 export function Root(props: RootProps): JSX.Element {
-  const { source, plotly, view = 'dashboard', only, cells, wanted } = props;
+  const { source, plotly, view = 'dashboard', only, cells, wanted, tabs } = props;
   const element = useRef<HTMLDivElement>(null);
   const visible = useVisible(element);
   const host = useMemo(
-    () => ({ source, plotly, cells, wanted, visible }),
-    [source, plotly, cells, wanted, visible],
+    () => ({ source, plotly, cells, wanted, tabs, visible }),
+    [source, plotly, cells, wanted, tabs, visible],
   );
   const View: (props: { only?: string[] }) => JSX.Element = VIEWS[view];
   return (

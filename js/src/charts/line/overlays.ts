@@ -2,7 +2,7 @@
 
 import type uPlot from 'uplot';
 
-import { ALERT } from '../colours';
+import { ALERT, PALETTE } from '../colours';
 import type { Mark } from '../cursor';
 import { type Area, type Line, upTo } from './lines';
 
@@ -55,7 +55,10 @@ export function markNonFinite({ chart: { ctx, bbox }, ...pen }: Pen, lines: Line
   }
 }
 
-/** Cells and resumes are dashed and tagged where there is room; findings have a triangle. */
+/**
+ * Cells, resumes and alerts are dashed, and tagged where there is room. Findings have a triangle,
+ * and checkpoints only a diamond on the axis.
+ */
 export function drawMarks(
   { chart: { ctx, bbox }, ...pen }: Pen,
   marks: PlacedMark[],
@@ -75,7 +78,18 @@ export function drawMarks(
   // From the right, so that of cells that began together the last, which trained, is named.
   for (const { kind, tag, x: value } of [...marks].reverse()) {
     const x = Math.round(pen.x(value)) + (unit % 2) / 2;
-    ctx.strokeStyle = kind === 'finding' ? `${ALERT}90` : MARK_INK;
+    if (kind === 'checkpoint') {
+      const reach = 4 * unit;
+      ctx.fillStyle = PALETTE[2];
+      ctx.beginPath();
+      ctx.moveTo(x - reach, bottom);
+      ctx.lineTo(x, bottom - reach);
+      ctx.lineTo(x + reach, bottom);
+      ctx.lineTo(x, bottom + reach);
+      ctx.fill();
+      continue;
+    }
+    ctx.strokeStyle = kind === 'finding' || kind === 'alert' ? `${ALERT}90` : MARK_INK;
     ctx.beginPath();
     ctx.moveTo(x, bbox.top);
     ctx.lineTo(x, bottom);

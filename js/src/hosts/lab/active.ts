@@ -1,9 +1,6 @@
 import type { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 
-export interface ActiveNotebook {
-  notebook: string;
-  kernel: string;
-}
+import type { ActiveNotebook } from '../../views/panel/use-listing';
 
 /** Call `listener` now, and whenever the active notebook, its path or its kernel changes. */
 export function followActiveNotebook(

@@ -1,52 +1,12 @@
-/** Requests to our server extension, with JupyterLab's base URL and credentials. */
-
 import { URLExt } from '@jupyterlab/coreutils';
 import { ServerConnection } from '@jupyterlab/services';
 
-import type { PlotlyCode } from '../../charts/use-plotly';
-import { type Ask, type Query, Refusal } from '../../sources/polled';
+import { type Connection, connectTo } from '../../sources/connection';
 
-export interface Connection {
-  ask: Ask;
-  /** A request that changes something. It rejects with the server's own words. */
-  post: (route: string, body: object) => Promise<unknown>;
-  plotly: PlotlyCode;
-}
+export type { Connection };
 
-const NOT_ENABLED =
-  'The dash_ext server extension does not answer. If it was just installed, restart the Jupyter server.';
-
-function searchOf(query: Query): URLSearchParams {
-  const pairs = Object.entries(query).flatMap(([key, values]) =>
-    [values].flat().flatMap((value) => (value == null ? [] : [[key, String(value)]])),
+/** With JupyterLab's base URL and credentials. */
+export const connect = (settings: ServerConnection.ISettings): Connection =>
+  connectTo(URLExt.join(settings.baseUrl, '/'), (url, init) =>
+    ServerConnection.makeRequest(url, init, settings),
   );
-  return new URLSearchParams(pairs);
-}
-
-export function connect(settings: ServerConnection.ISettings): Connection {
-  let whole: Promise<string> | undefined;
-
-  async function request(route: string, search: string, init: RequestInit): Promise<Response> {
-    const url = URLExt.join(settings.baseUrl, 'dash_ext/api', route) + search;
-    const response = await ServerConnection.makeRequest(url, init, settings).catch(() => {
-      throw new Error('The Jupyter server cannot be reached.');
-    });
-    if (response.ok) return response;
-    const body = (await response.json().catch(() => ({}))) as { message?: string };
-    const fallback =
-      response.status === 404 ? NOT_ENABLED : `The server answered ${response.status}.`;
-    throw new (response.status < 500 ? Refusal : Error)(body.message ?? fallback);
-  }
-
-  return {
-    plotly: {
-      address: (bundle) => URLExt.join(settings.baseUrl, `static/dash_ext/${bundle}.js`),
-      whole: () => (whole ??= request('plotly', '', {}).then((response) => response.text())),
-    },
-    ask: (route, query, signal) => request(route, `?${searchOf(query)}`, { signal }),
-    async post(route, body) {
-      const response = await request(route, '', { method: 'POST', body: JSON.stringify(body) });
-      return response.json() as Promise<unknown>;
-    },
-  };
-}

@@ -9,10 +9,12 @@ import { h } from 'preact';
 
 import { keep, recall } from '../../charts/kept';
 import type { WantedFinding } from '../../views/host';
+import { Panel, type PanelView } from '../../views/panel';
+import type { ActiveNotebook } from '../../views/panel/use-listing';
+import { followActiveNotebook } from './active';
 import { openCells } from './cells';
 import { connect } from './connection';
 import { dashIcon } from './icon';
-import { Panel, type PanelView } from './panel';
 import { PreactWidget } from './preact-widget';
 
 export const OPEN_COMMAND = 'dash-ext:open';
@@ -61,6 +63,8 @@ export const panelPlugin: JupyterFrontEndPlugin<void> = {
   ) {
     const connection = connect(app.serviceManager.serverSettings);
     const cells = openCells(app, notebooks);
+    const followNotebook = (listener: (active: ActiveNotebook) => void) =>
+      followActiveNotebook(notebooks, listener);
     const tracker = new WidgetTracker<PanelWidget>({ namespace: 'dash-ext' });
     // Notebook 7 has a page for each notebook, and restores no widgets by itself.
     const memory = `dash-ext:${location.pathname}`;
@@ -73,7 +77,7 @@ export const panelPlugin: JupyterFrontEndPlugin<void> = {
       panel.draw(
         h(Panel, {
           connection,
-          notebooks,
+          followNotebook,
           cells,
           chosen,
           wanted: panel.wanted,

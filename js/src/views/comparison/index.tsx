@@ -7,6 +7,7 @@ import { plural } from '../../format';
 import type { ComparisonPart, Stroke } from '../../generated/parts';
 import { Choice, contains, usePages } from '../controls';
 import { including, useChartSettings } from '../curves/settings';
+import { useHost } from '../host';
 import { BY_STEP, MetricControls } from '../metrics/controls';
 import { Empty, Loading, Notice } from '../pieces';
 import { useParts, useSource } from '../use-parts';
@@ -152,7 +153,12 @@ export function Compare(): JSX.Element {
       .join() ?? '';
   const [kept, set] = useKept(`comparison ${scope}`, { tab: 'curves' });
   const hasMedia = Boolean(comparison?.media.length);
-  const tab = kept.tab === 'media' && !hasMedia ? 'curves' : kept.tab;
+  const options = TABS.filter(([name]) => name !== 'media' || hasMedia);
+  const { tab: chosen, onTab } = useHost().tabs ?? {
+    ...kept,
+    onTab: (tab: string) => set({ tab }),
+  };
+  const tab = options.some(([name]) => name === chosen) ? chosen : 'curves';
   const link = useMemo(() => ({ cursor: new Cursor(), scope }), [scope]);
   return (
     <>
@@ -164,12 +170,7 @@ export function Compare(): JSX.Element {
         <>
           <div class="dx-header">
             <b class="dx-name">{plural(comparison.sessions.length, 'session')}</b>
-            <Choice
-              label="Compare"
-              value={tab}
-              onChange={(value) => set({ tab: value })}
-              options={TABS.filter(([name]) => name !== 'media' || hasMedia)}
-            />
+            <Choice label="Compare" value={tab} onChange={onTab} options={options} />
           </div>
           {/* Hidden rather than removed, so that its zoom and grouping stay. */}
           <div class="dx-stack" hidden={tab !== 'curves'}>

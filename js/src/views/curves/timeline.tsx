@@ -2,12 +2,28 @@ import type { ComponentChildren, JSX } from 'preact';
 import { useMemo } from 'preact/hooks';
 
 import { ChartLink, cursorOf, type Mark } from '../../charts/cursor';
-import type { Finding, SummaryPart, TimelineMark } from '../../generated/parts';
+import { formatBytes } from '../../format';
+import type { Finding, SummaryPart, TimelinePart } from '../../generated/parts';
 import { useParts } from '../use-parts';
 
-function marksOf(events: TimelineMark[], findings: Finding[], start: number): Mark[] {
-  const happened = events.map(({ kind, step, time, cell }): Mark => {
-    const moment = { step: step ?? NaN, time: time ? (time - start) / 1e6 : NaN };
+function marksOf(timeline: TimelinePart | undefined, findings: Finding[], start: number): Mark[] {
+  const { marks = [], checkpoints = [], alerts = [] } = timeline ?? {};
+  const at = (step: number | null, time: number) => ({
+    step: step ?? NaN,
+    time: time ? (time - start) / 1e6 : NaN,
+  });
+  const saved = checkpoints.map(({ step, time, path, bytes }): Mark => {
+    const text = `saved ${path.split(/[\\/]/).slice(-2).join('/')} (${formatBytes(bytes)})`;
+    return { ...at(step, time), kind: 'checkpoint', tag: '', text };
+  });
+  const said = alerts.map(({ step, time, text }): Mark => ({
+    ...at(step, time),
+    kind: 'alert',
+    tag: 'alert',
+    text,
+  }));
+  const happened = marks.map(({ kind, step, time, cell }): Mark => {
+    const moment = at(step, time);
     if (kind === 'resume') return { ...moment, kind, tag: 'resumed', text: 'resumed here' };
     const [name, began] = [`[${cell ?? '?'}]`, kind === 'cell_start'];
     return {
@@ -22,10 +38,10 @@ function marksOf(events: TimelineMark[], findings: Finding[], start: number): Ma
       ? []
       : [{ kind: 'finding', step, time: NaN, tag: '', text: verdict.replaceAll('`', '') }],
   );
-  return [...happened, ...found];
+  return [...saved, ...happened, ...said, ...found];
 }
 
-/** The charts inside share the session's cursor, and mark its cells, resumes and findings. */
+/** The charts inside share the session's cursor, and mark what has happened in it. */
 export function LinkedCharts({
   summary,
   children,
@@ -44,7 +60,7 @@ export function LinkedCharts({
         step: timeline.step,
         time: timeline.time.map((time) => (time - start) / 1e6),
       },
-      marks: marksOf(timeline?.marks ?? [], findings?.findings ?? [], start),
+      marks: marksOf(timeline, findings?.findings ?? [], start),
     };
   }, [id, created, timeline, findings]);
   return <ChartLink.Provider value={link}>{children}</ChartLink.Provider>;

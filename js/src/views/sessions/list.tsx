@@ -16,12 +16,14 @@ interface Props {
   sessions: ListedSession[];
   shown: string | null;
   following: boolean;
-  /** Null means: whichever is the active notebook's. */
+  follows: 'notebook' | 'newest';
+  /** Null means: whichever is followed. */
   onChoose: (path: string | null) => void;
 }
 
 /** A column beside a wide dashboard, and a drawer above a narrow one. */
-export function SessionList({ sessions, shown, following, onChoose }: Props): JSX.Element {
+export function SessionList(props: Props): JSX.Element {
+  const { sessions, shown, following, follows, onChoose } = props;
   const [open, setOpen] = useState(false);
   const [search, setSearch] = useState('');
   const found = sessions.filter((one) =>
@@ -34,8 +36,8 @@ export function SessionList({ sessions, shown, following, onChoose }: Props): JS
           {plural(sessions.length, 'session')}
         </button>
         <Check
-          label="Follow notebook"
-          title="Show the active notebook's session"
+          label={`Follow ${follows}`}
+          title={`Show the ${follows === 'newest' ? follows : "active notebook's"} session`}
           value={following}
           onChange={(on) => onChoose(on ? null : shown)}
         />

@@ -94,6 +94,17 @@ const described = ({ ticks, labels, range }: SweepAxis) => ({
   range,
 });
 
+/**
+ * plotly snaps a brush to an axis's ticks, so each run gets one. It tells ticks apart by their
+ * labels, so each of those ends in its number, in invisible characters. They are drawn as text.
+ */
+function withEveryPlace({ places, ticks, labels, range }: SweepAxis): object {
+  const tickvals = [...new Set([...ticks, ...places])].sort((a, b) => a - b);
+  const invisible = (n: number) => n.toString(2).replace(/./g, (bit) => '\u200b\u200c'[+bit]);
+  const ticktext = tickvals.map((tick, n) => (labels[ticks.indexOf(tick)] ?? '') + invisible(n));
+  return { tickvals, ticktext, range };
+}
+
 const titleOf = (column: string, axis: SweepAxis) =>
   asText(columnLabel(column)) + (axis.isLogarithmic ? ' (log)' : '');
 
@@ -114,7 +125,7 @@ export function ParallelCoordinates(
   const trace = {
     type: 'parcoords',
     dimensions: axes.map((axis, n) => ({
-      ...described(axis),
+      ...withEveryPlace(axis),
       label: titles[n],
       values: axis.places,
       constraintrange: brushes.current.get(titles[n]),
@@ -144,8 +155,8 @@ export function ParallelCoordinates(
     <Plot
       {...{ code, trace, handlers }}
       label="Parallel coordinates plot"
-      layout={{ margin: { t: 70, r: 60, b: 16, l: 60 } }}
-      leastWidth={AXIS_PIXELS * (columns.length - 1) + 120}
+      layout={{ margin: { t: 70, r: 80, b: 16, l: 60 } }}
+      leastWidth={AXIS_PIXELS * (columns.length - 1) + 140}
     />
   );
 }

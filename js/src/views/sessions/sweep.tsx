@@ -29,7 +29,9 @@ export function Sweep(props: Props): JSX.Element {
     ['last', 'min', 'max'].map((s) => `${s}:${name}`),
   );
   const loaded = columns.filter((column) => table.columns.includes(column));
-  const x = columns.includes(kept.x) ? kept.x : (loaded.find(isSetting) ?? loaded.at(0));
+  const varies = (column: string) => new Set(rows.map(({ cells }) => cells.get(column))).size > 1;
+  const telling = loaded.filter((column) => !isSetting(column) || varies(column));
+  const x = columns.includes(kept.x) ? kept.x : (telling.find(isSetting) ?? loaded.at(0));
   const y = columns.includes(kept.y) ? kept.y : loaded.findLast((column) => !isSetting(column));
   if (!x || !y) {
     return (
@@ -59,7 +61,7 @@ export function Sweep(props: Props): JSX.Element {
   return (
     <div class="dx-sweep">
       <Section title="Parallel coordinates" note="Drag along an axis to select; click it to clear">
-        <ParallelCoordinates {...shared} columns={loaded} colouredBy={y} />
+        <ParallelCoordinates {...shared} columns={telling} colouredBy={y} />
       </Section>
       <Section title="Scatter" note="Drag a box to select">
         <div class="dx-controls">

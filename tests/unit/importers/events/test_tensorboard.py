@@ -38,7 +38,6 @@ def test_both_styles_of_scalar_keep_their_steps_and_times_and_the_rest_is_named(
         writer.add_scalar("new", 0.1, 2**40, new_style=True, double_precision=True)
         writer.add_scalar("new", float("inf"), 1, new_style=True)
         writer.add_scalars("loss", {"train": 1.0, "held_out": 2.0}, 4)
-        writer.add_text("remark", "hello")
         writer.add_pr_curve("curve", np.array([0, 1]), np.array([0.2, 0.8]))
     (report,) = run_import("run")
     assert curves(report) == {
@@ -48,10 +47,7 @@ def test_both_styles_of_scalar_keep_their_steps_and_times_and_the_rest_is_named(
         "loss/held_out": [(4, 2)],
     }
     assert dash_ext.open(report["path"]).metrics()["time"][0].value == 1767348000_250000
-    assert report["notes"] == [
-        "left out, text: 'remark/text_summary'",
-        "left out, pr_curves: 'curve'",
-    ]
+    assert report["notes"] == ["left out, pr_curves: 'curve'"]
 
 
 def test_histograms_keep_their_totals_and_say_when_bars_are_estimates():

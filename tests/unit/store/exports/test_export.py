@@ -25,6 +25,7 @@ def session():
         session.tensor("x", np.array([[1.0, math.nan], [math.inf, 4.0]]), full=True)
         for step, value in enumerate([0.1, math.inf, -math.inf, 1e-320]):
             session.log({"loss": value, "日本語": step})
+        session.log({"remark": "text"}, step=3)
     return session
 
 

@@ -1,46 +1,52 @@
-import type { INotebookTracker } from '@jupyterlab/notebook';
+/** All sessions, one's dashboard, and comparisons: JupyterLab's panel, and the served page. */
 import type { JSX } from 'preact';
 import { useCallback, useEffect, useMemo, useRef, useState } from 'preact/hooks';
 
 import { useKept } from '../../charts/kept';
 import { useVisible } from '../../charts/visibility';
 import { ComparisonSource } from '../../sources/comparison';
+import type { Connection } from '../../sources/connection';
 import { ServerSource } from '../../sources/server';
-import { Choice } from '../../views/controls';
-import type { Cells, WantedFinding } from '../../views/host';
-import { Empty, Loading, Notice } from '../../views/pieces';
-import { Root } from '../../views/root';
-import { Kept } from '../../views/sessions/kept';
-import { SessionList } from '../../views/sessions/list';
-import { SessionTable } from '../../views/sessions/table';
-import { type ActiveNotebook, followActiveNotebook } from './active';
-import type { Connection } from './connection';
-import { type Listing, useColumns, useListing } from './use-listing';
+import { Choice } from '../controls';
+import type { Cells, Hosting, WantedFinding } from '../host';
+import { Empty, Loading, Notice } from '../pieces';
+import { Root } from '../root';
+import { Kept } from '../sessions/kept';
+import { SessionList } from '../sessions/list';
+import { SessionTable } from '../sessions/table';
+import { type ActiveNotebook, type Listing, useColumns, useListing } from './use-listing';
 
 export type PanelView = 'dashboard' | 'table' | 'compare';
 
+const NO_NOTEBOOK: ActiveNotebook = { notebook: '', kernel: '' };
+
 interface Props {
   connection: Connection;
-  notebooks: INotebookTracker;
-  /** The session that the user picked, or null to follow the active notebook. */
+  /** Calls `listener` now and at each change, until the returned function is called. */
+  followNotebook?: (listener: (active: ActiveNotebook) => void) => () => void;
+  /** The session that the user picked, or null to follow the active notebook or the newest. */
   chosen: string | null;
   onChoose: (path: string | null) => void;
   view: PanelView;
-  onView: (view: PanelView) => void;
-  cells: Cells;
+  /** `selected` are the sessions that are ticked. */
+  onView: (view: PanelView, selected: string[]) => void;
+  /** Where the host keeps these in its address. */
+  compared?: string[];
+  tabs?: Hosting['tabs'];
+  cells?: Cells;
   /** A finding to show, and the path of its session. */
   wanted?: WantedFinding & { path: string };
 }
 
 export function Panel(props: Props): JSX.Element {
-  const { connection, notebooks, chosen, onChoose, view, onView, cells, wanted } = props;
+  const { connection, followNotebook, chosen, onChoose, view, cells, wanted, tabs } = props;
   const element = useRef<HTMLDivElement>(null);
   const visible = useVisible(element);
-  const [active, setActive] = useState<ActiveNotebook>();
+  const [active, setActive] = useState(followNotebook ? undefined : NO_NOTEBOOK);
   const [columns, setColumns] = useColumns();
   const [{ selection }, setKept] = useKept('panel', { selection: [] as string[] });
   const setSelection = useCallback((paths: string[]) => setKept({ selection: paths }), [setKept]);
-  useEffect(() => followActiveNotebook(notebooks, setActive), [notebooks]);
+  useEffect(() => followNotebook?.(setActive), [followNotebook]);
   const { listing, tabled, error, actions, deleted, dismissDeleted } = useListing(connection, {
     active: visible && view !== 'compare' ? active : undefined,
     chosen,
@@ -67,7 +73,9 @@ export function Panel(props: Props): JSX.Element {
   );
   // After a reload the comparison shows without a list.
   const existing = new Set(listing?.sessions.map(({ path }) => path));
-  const selected = listing ? selection.filter((path) => existing.has(path)) : selection;
+  const ticked = listing ? selection.filter((path) => existing.has(path)) : selection;
+  const selected = props.compared ?? ticked;
+  const onView = (next: PanelView) => props.onView(next, selected);
   const compared = JSON.stringify(selected);
   const comparison = useMemo(
     () => new ComparisonSource(connection.ask, JSON.parse(compared) as string[]),
@@ -83,8 +91,8 @@ export function Panel(props: Props): JSX.Element {
   const { plotly } = connection;
   // A running session changes the list every second, which is no reason to render the dashboard.
   const dashboard = useMemo(
-    () => source && <Root {...{ source, cells, wanted, plotly }} />,
-    [source, cells, wanted, plotly],
+    () => source && <Root {...{ source, cells, wanted, plotly, tabs }} />,
+    [source, cells, wanted, plotly, tabs],
   );
   // The table stays in the page while another view shows, and so keeps its sort, filter and scroll.
   return (
@@ -108,10 +116,14 @@ export function Panel(props: Props): JSX.Element {
               sessions={listed}
               shown={shown}
               following={picked === null}
+              follows={followNotebook ? 'notebook' : 'newest'}
               onChoose={onChoose}
             />
           )}
           <div class="dx-panel-main">
+            {gone && chosen && !followNotebook && (
+              <Notice text={`There is no session at ${chosen}.`} />
+            )}
             {dashboard ?? <Nothing listing={listing} error={error} active={active} />}
           </div>
         </div>
@@ -130,16 +142,19 @@ export function Panel(props: Props): JSX.Element {
             onCompare={() => leaveTable(() => onView('compare'))}
           />
         ) : (
-          view === 'table' && !error && <Nothing listing={tabled} />
+          view === 'table' &&
+          !error && (
+            <Nothing listing={tabled} active={active === NO_NOTEBOOK ? active : undefined} />
+          )
         )}
       </div>
       {view === 'compare' && (
         <div class="dx-panel-main">
           {selected.length > 1 ? (
-            <Root source={comparison} view="compare" plotly={plotly} />
+            <Root source={comparison} view="compare" {...{ plotly, tabs }} />
           ) : (
-            <Empty line="%dash compare A B">
-              Select two or more under All sessions, or in a cell:
+            <Empty line={`${followNotebook ? '%dash' : 'dash-ext'} compare A B`}>
+              Select two or more under All sessions, or in a {followNotebook ? 'cell' : 'terminal'}:
             </Empty>
           )}
         </div>
@@ -153,6 +168,11 @@ type NothingProps = { listing?: Listing; error?: string; active?: ActiveNotebook
 function Nothing({ listing, error, active }: NothingProps): JSX.Element {
   if (error) return <Notice text={error} />;
   if (!listing) return <Loading />;
+  if (active === NO_NOTEBOOK) {
+    return (
+      <Empty line="dash-ext run train.py">There are no sessions yet. To record a script:</Empty>
+    );
+  }
   if (listing.unserved) {
     return (
       <Empty line="%dash">

@@ -3,11 +3,10 @@ import { useEffect, useMemo, useReducer, useState } from 'preact/hooks';
 import { remember, remembered } from '../../charts/kept';
 import type { SessionListing } from '../../generated/parts';
 import { joinArguments } from '../../sources/comparison';
+import type { Connection } from '../../sources/connection';
 import { poll } from '../../sources/polling';
-import { useChartSettings } from '../../views/curves/settings';
-import type { Deleted, SessionActions } from '../../views/sessions/rows';
-import type { ActiveNotebook } from './active';
-import type { Connection } from './connection';
+import { useChartSettings } from '../curves/settings';
+import type { Deleted, SessionActions } from '../sessions/rows';
 
 const PAUSE = 1000;
 const PENDING_PAUSE = 100;
@@ -16,6 +15,11 @@ const SETTLE = 50;
 // Beside a dashboard, a list in which only steps have moved on is painted again this seldom.
 const PROGRESS_PAUSE = 5000;
 const COLUMNS_KEY = 'dash-ext:columns';
+
+export interface ActiveNotebook {
+  notebook: string;
+  kernel: string;
+}
 
 export interface Listing extends SessionListing {
   /** The session that was picked when this was asked for. It is listed if it exists. */

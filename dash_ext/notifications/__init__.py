@@ -1,0 +1,1 @@
+"""Telling the user, through Apprise, that a run has gone wrong or has ended."""
