@@ -6,6 +6,7 @@ import sys
 NAMES = (
     "recorders",
     "scale",
+    "long_runs",
     "capture",
     "sampler",
     "previews",

@@ -1,5 +1,6 @@
 """The dashboard in JupyterLab's panel, in a real Chromium against a real server."""
 
+import os
 import shutil
 import statistics
 import tempfile
@@ -71,7 +72,7 @@ def opening(lab, path, title, points, tab=None):
     """Each time a copy, which the server has never read, after another session's dashboard."""
     other, seconds = written(lab, ["other"], 10).close(), []
     for number in range(OPENINGS):
-        copy = shutil.copytree(path, lab.folder / f"{path.name}-{number}")
+        copy = shutil.copytree(path, lab.folder / f"{path.name}-{number}", copy_function=os.link)
         show(lab, other, "other", 10, "Overview")
         seconds.append(show(lab, copy, title, points, tab))
     return statistics.median(seconds)

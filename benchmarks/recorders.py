@@ -100,6 +100,16 @@ def write(name, folder, calls, tensors=False):
         dict(zip(NAMES, row, strict=True))
         for row in (torch.tensor(values) if tensors else values.tolist())
     ]
+    if tensors == "as floats":
+
+        def log(row, step, log=log):
+            log({name: value.item() for name, value in row.items()}, step)
+
+    elif tensors == "unrecorded":
+
+        def log(row, step):
+            return {name: value.item() for name, value in row.items()}
+
     # What a recorder imports and reports as it starts is not a cost of logging.
     log(rows.pop(0), 0)
     time.sleep(1)
@@ -165,12 +175,23 @@ def main():
             f"  {what}: {ratio:.1f} times less than the best peer; "
             f"target {target}: {verdict(ratio >= target)}"
         )
-    print(f"  bytes a point: target 6: {verdict(ours['bytes'] <= 6)}")
+    print(f"  bytes a point: target 5: {verdict(ours['bytes'] <= 5)}")
     ratio = ours["start"] / found["TensorBoard"]["start"]
     print(f"  import and start: {ratio:.2f} of TensorBoard's; target 1: {verdict(ratio <= 1)}")
-    with tempfile.TemporaryDirectory() as folder:
-        figures = apart("write", "dash_ext", folder, CALLS, True)
-    print("  ten CPU tensors: caller {caller:.1f} µs, all {all:.1f} µs a call".format(**figures))
+    logging_tensors()
+
+
+def logging_tensors():
+    ways = {"as they are": [], "as floats": [], "unrecorded": []}
+    for _ in range(ROUNDS):
+        for way, figures in ways.items():
+            with tempfile.TemporaryDirectory() as folder:
+                figures.append(apart("write", "dash_ext", folder, CALLS, way)["caller"])
+    ours, floats, items = map(statistics.median, ways.values())
+    print(f"  ten CPU tensors cost the caller {ours:.1f} µs")
+    for what, other in (("their .item() calls alone", items), ("those and a log", floats)):
+        ratio = ours / other
+        print(f"    {what}: {other:.1f} µs; {ratio:.2f} times, target 1.5: {verdict(ratio <= 1.5)}")
 
 
 if __name__ == "__main__":

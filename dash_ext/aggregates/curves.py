@@ -8,21 +8,20 @@ import numpy as np
 import pyarrow as pa
 from typing_extensions import NotRequired
 
-from dash_ext.aggregates.envelope import BUCKETS, Envelope, Points
+from dash_ext.aggregates.envelope import Envelope, Points
 from dash_ext.aggregates.frames import Part
 from dash_ext.records import columns
 from dash_ext.records.columns import Array
+from dash_ext.records.grouping import Key, combinations, groups, rows_of_each
 from dash_ext.store.files.layout import worker_order
+from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.thinning import buckets_of_each
 
-# Shared by all the curves of a part, which keeps it to a few megabytes however many there are.
-_ALL_BUCKETS = 1 << 16
-_FEWEST_BUCKETS = 16
 # Extending a curve has a fixed cost, so rows wait until each has this many, or all have that many.
 _WAITING_EACH, _WAITING_ROWS = 1 << 17, 1 << 20
 # Curves that grow in step are extended together, in matrices that fit a processor's cache.
 _MATRIX_ROWS = 1 << 16
 
-Key = tuple[Any, ...]
 # From a curve's key and the steps and times of some of its points, the positions to show.
 Window = Callable[[Key, Array, Array], Array]
 
@@ -40,37 +39,6 @@ class Series(Points):
 def lead_worker_first(series: list[Series]) -> list[Series]:
     """Views show the first series' worker, and ranks arrive in any order."""
     return sorted(series, key=lambda one: worker_order(one["worker"]))
-
-
-def _combinations(batch: pa.RecordBatch, by: tuple[str, ...]) -> tuple[Array | None, list[Key]]:
-    """Each combination of strings, the earliest first, and its number for each row if several."""
-    coded = [columns.codes(batch[name]) for name in by]
-    varied = [(codes, labels) for codes, labels in coded if codes.min() != codes.max()]
-    if not varied:
-        return None, [tuple(labels[codes[0]] for codes, labels in coded)]
-    keys = varied[0][0].astype(np.intp)
-    for codes, labels in varied[1:]:
-        keys = np.unique(keys * len(labels) + codes, return_inverse=True)[1]
-    firsts = np.full(keys.max() + 1, len(keys))
-    np.minimum.at(firsts, keys, np.arange(len(keys)))
-    rows = np.sort(firsts[firsts < len(keys)])
-    firsts[keys[rows]] = np.arange(len(rows))
-    strings = [[labels[code] for code in codes[rows].tolist()] for codes, labels in coded]
-    return firsts[keys], list(zip(*strings, strict=True))
-
-
-def _rows_of_each(numbers: Array, count: int) -> list[Array]:
-    # NumPy sorts 16-bit keys in linear time.
-    order = np.argsort(numbers.astype(np.uint16) if count <= 1 << 16 else numbers, kind="stable")
-    ends = np.bincount(numbers, minlength=count).cumsum().tolist()
-    return [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-
-
-def groups(batch: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[Key, Array]]:
-    """Each combination of strings with its rows, in the order in which they first appear."""
-    numbers, keys = _combinations(batch, by)
-    rows = [np.arange(len(batch))] if numbers is None else _rows_of_each(numbers, len(keys))
-    return zip(keys, rows, strict=True)
 
 
 def points_by_curve(batch: pa.RecordBatch) -> Iterator[tuple[str, str, Array, Array, Array]]:
@@ -106,7 +74,7 @@ class Curves:
         self._described: dict[Key, tuple[tuple[int, int], Points]] = {}
 
     def add(self, batch: pa.RecordBatch) -> None:
-        local, keys = _combinations(batch, self._by)
+        local, keys = combinations(batch, self._by)
         numbers = [self._number(key) for key in keys]
         for key, rows in groups(batch, self._by) if self._latest else ():
             newest = {name: batch[name][int(rows[-1])].as_py() for name in self._latest}
@@ -118,6 +86,16 @@ class Curves:
         self._waiting_rows += len(batch)
         if self._waiting_rows >= min(_WAITING_ROWS, _WAITING_EACH * len(keys)):
             self._settle()
+
+    def take(self, summary: Summary) -> None:
+        """With a window, none of its points may be within that."""
+        self._settle()
+        numbers = [self._number((summary.worker, *k[1 - len(self._by) :])) for k in summary.keys]
+        for number, curve in zip(numbers, summary, strict=True):
+            _, envelope, labels = self._curves[number]
+            labels.update(zip(self._latest, curve.latest, strict=False))
+            envelope.buckets = self._buckets()
+            (envelope.pass_over if self._window else envelope.take)(curve)
 
     def _number(self, key: Key) -> int:
         if key not in self._numbers:
@@ -137,7 +115,7 @@ class Curves:
             return
         numbers = np.concatenate([np.broadcast_to(one[0], len(one[1])) for one in waiting])
         in_step = defaultdict(list)
-        for number, rows in enumerate(_rows_of_each(numbers, len(self._curves))):
+        for number, rows in enumerate(rows_of_each(numbers, len(self._curves))):
             if len(rows):
                 in_step[self._curves[number][1].count, len(rows)].append((number, rows))
         for (_, length), curves in in_step.items():
@@ -165,8 +143,7 @@ class Curves:
         envelope.extend(steps, times, values, shown)
 
     def _buckets(self) -> int:
-        share = max(_FEWEST_BUCKETS, _ALL_BUCKETS // max(1, len(self._curves)))
-        return min(BUCKETS, 1 << (share.bit_length() - 1))
+        return buckets_of_each(len(self._curves))
 
     def newest(self, *key: str) -> float | None:
         """The last value of the lead worker's curve that has these strings, if it is known."""

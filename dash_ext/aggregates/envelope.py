@@ -7,11 +7,11 @@ from typing import Any, TypedDict
 import numpy as np
 
 from dash_ext.aggregates.frames import NarrowedArray
-from dash_ext.aggregates.smoothing import WEIGHTS, Smoother
+from dash_ext.aggregates.smoothing import Smoother
 from dash_ext.records.columns import Array
-
-# About one for each pixel of a wide chart. A power of two, so that coarser buckets nest.
-BUCKETS = 1024
+from dash_ext.store.summaries.moving_sums import WEIGHTS
+from dash_ext.store.summaries.summary import SummarisedCurve
+from dash_ext.store.summaries.thinning import BUCKETS, extremes, run_starts, stride
 
 
 class Points(TypedDict):
@@ -84,8 +84,28 @@ class Envelope:
         for one, start, end, total in zip(envelopes, [0, *ends], ends, totals, strict=False):
             one._take_in(points[:, start:end], length, 0, total)
 
-    def _take_in(self, points: Any, count: int, broken: int, total: float) -> None:
-        needs_thinning = self.count or broken
+    def take(self, curve: SummarisedCurve) -> None:
+        """`extend`, from a summary with detail."""
+        points, count, finite = curve.points, int(curve.whole["count"]), int(curve.whole["finite"])
+        rows = [self.count + points["place"], points["step"], points["time"], points["value"]]
+        if self._smoother:
+            counts = points["place"] + 1 - points["skipped"]
+            averages = self._smoother.averages_ahead(counts, points["sums"])
+            rows.extend(np.where(np.isfinite(points["value"]), averages, np.nan))
+        self.pass_over(curve)
+        with np.errstate(over="ignore", invalid="ignore"):
+            total = float(curve.buckets["values"].sum())
+        self._take_in(rows, count, count - finite, total, is_thinned=False)
+
+    def pass_over(self, curve: SummarisedCurve) -> None:
+        """Its points only enter the moving averages."""
+        if self._smoother:
+            self._smoother.advance(int(curve.whole["finite"]), curve.whole["sums"])
+
+    def _take_in(
+        self, points: Any, count: int, broken: int, total: float, *, is_thinned: bool = True
+    ) -> None:
+        needs_thinning = self.count or broken or not is_thinned
         self.count += count
         self.nonfinite += broken
         self._sum += total
@@ -117,7 +137,11 @@ class Envelope:
 
     def _thinned(self, points: Array, buckets: int) -> Array:
         width = stride(self.count, buckets)
-        return points if width <= 2 else points[:, _extremes(points[0], points[3], width)]
+        if width <= 2:
+            return points
+        keep = extremes(points[3], run_starts(points[0].astype(np.int64) // width))
+        keep[0] = keep[-1] = True
+        return points[:, keep]
 
 
 def narrowed(averages: list[Array], values: Array) -> list[Array]:
@@ -129,11 +153,6 @@ def narrowed(averages: list[Array], values: Array) -> list[Array]:
     return [one.astype(np.float32) for one in averages] if fits else averages
 
 
-def stride(count: int, most: int) -> int:
-    """A power of two, so that what a longer run keeps is part of what a shorter one kept."""
-    return 1 << (max(0, count - 1) // most).bit_length()
-
-
 def _firsts(positions: Array) -> Array:
     """Which of the positions differ from the one before them in their row."""
     firsts = np.ones(positions.shape, bool)
@@ -142,7 +161,7 @@ def _firsts(positions: Array) -> Array:
 
 
 def _run_extremes(first: int, values: Array, finite: Array | None, width: int) -> Array:
-    """`_extremes` of consecutive points, several times faster: whole buckets are a matrix.
+    """`extremes` of consecutive points, several times faster: whole buckets are a matrix.
 
     Each curve has a row, in `values` and in the result, where a position may be repeated.
     """
@@ -164,22 +183,3 @@ def _run_extremes(first: int, values: Array, finite: Array | None, width: int) -
             if finite is not None:
                 keep.append(starts + finite[:, start:end].reshape(shape).argmin(axis=2))
     return np.sort(np.concatenate(keep, axis=1))
-
-
-def _extremes(arrivals: Array, values: Array, width: int) -> Array:
-    """The positions to keep, in order."""
-    if not len(values):
-        return np.arange(0)
-    buckets = arrivals.astype(np.int64) >> (width.bit_length() - 1)
-    opens = np.concatenate([[True], buckets[1:] != buckets[:-1]])
-    starts, numbers = opens.nonzero()[0], opens.cumsum() - 1
-    finite = np.isfinite(values)
-    known = np.where(finite, values, np.nan)
-    marks = [known == f.reduceat(known, starts)[numbers] for f in (np.fmin, np.fmax)]
-    keep = np.zeros(len(values), bool)
-    keep[0] = keep[-1] = True
-    for mark in (*marks, ~finite):
-        found = mark.nonzero()[0]
-        owners = numbers[found]
-        keep[found[:1]] = keep[found[1:][owners[1:] != owners[:-1]]] = True
-    return keep.nonzero()[0]

@@ -5,33 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from dash_ext.records.columns import Array
+from dash_ext.store.summaries.moving_sums import WEIGHTS, left_after, sums_at
 
-# The share of the average that outlasts each new point. They are fixed so that all of them can be
-# sent with the points: a busy kernel or an exported page could not be asked for another.
-WEIGHTS = (0.6, 0.9, 0.99, 0.999)
-
-_WEIGHTS = np.array(WEIGHTS)
-_BLOCK = 32
-_AGES = np.arange(_BLOCK)[:, None] - np.arange(_BLOCK)
-# [i, j, level]: what a block's point j adds to the average at its point i. Each row's sum is under
-# 1, so no finite values can overflow.
-_SHARES = (_AGES >= 0)[..., None] * (1 - _WEIGHTS) * _WEIGHTS ** np.abs(_AGES)[..., None]
-_ALL_SHARES = _SHARES.transpose(1, 0, 2).reshape(_BLOCK, -1)
-_LEFT = _WEIGHTS ** np.arange(1, _BLOCK + 1)[:, None]
 # After this many points the bias is less than a double can tell.
 _BIASED = 40_000
-_DEBIAS = 1 - _WEIGHTS ** np.arange(_BIASED + 1)[:, None]
-
-# BLAS gives a larger product to several threads, which then spin on cores that training needs.
-_MOST_MULTIPLICATIONS = 1 << 17
-
-
-def _product(rows: Array, matrix: Array) -> Array:
-    each = _MOST_MULTIPLICATIONS // matrix.size
-    product = np.empty((len(rows), matrix.shape[1]))
-    for at in range(0, len(rows), each):
-        np.matmul(rows[at : at + each], matrix, out=product[at : at + each])
-    return product
+_DEBIAS = 1 - np.array(WEIGHTS) ** np.arange(_BIASED + 1)[:, None]
 
 
 class Smoother:
@@ -55,11 +33,14 @@ class Smoother:
     @staticmethod
     def extend_together(smoothers: Sequence["Smoother"], values: Array, wanted: Array) -> Array:
         """`extend` for several curves, each with a row of finite `values` and one of `wanted`."""
-        length = values.shape[1]
+        curves, length = values.shape
         counts = np.array([[one._count] for one in smoothers])
+        earlier = np.array([one._sums for one in smoothers])
         places = np.concatenate([wanted, np.full_like(counts, length - 1)], axis=1)
+        owners = np.arange(curves).repeat(places.shape[1])
         with np.errstate(over="ignore", under="ignore"):
-            sums = _sums_at(np.array([one._sums for one in smoothers]), values, places)
+            sums = sums_at(values.ravel(), np.full(curves, length), earlier, owners, places.ravel())
+            sums = sums.reshape(curves, -1, len(WEIGHTS))
             debias = _DEBIAS.take(np.minimum(counts + wanted + 1, _BIASED), axis=0)
             averages: Array = sums[:, :-1] / debias
         for one, last in zip(smoothers, sums[:, -1].copy(), strict=True):
@@ -67,30 +48,15 @@ class Smoother:
             one._count += length
         return averages.transpose(0, 2, 1)
 
+    def averages_ahead(self, counts: Array, sums: Array) -> Array:
+        """After so many more finite values, which by themselves give these sums. A row a weight."""
+        with np.errstate(all="ignore"):
+            debias = _DEBIAS.take(np.minimum(self._count + counts, _BIASED), axis=0)
+            averages: Array = (sums + left_after(counts) * self._sums) / debias
+        return averages.T
 
-def _sums_at(earlier: Array, values: Array, places: Array) -> Array:
-    """By curve, place and weight.
-
-    One matrix product gives each block's own sum, so only blocks need to be chained.
-    """
-    curves, levels = earlier.shape
-    if short := -values.shape[1] % _BLOCK:
-        values = np.concatenate([values, np.zeros((curves, short))], axis=1)
-    blocks, each = values.reshape(-1, _BLOCK), values.shape[1] // _BLOCK
-    before = np.empty((levels, curves, each))
-    before[..., 0] = earlier.T
-    before[..., 1:] = _product(blocks, _SHARES[-1]).T.reshape(before.shape)[..., :-1]
-    reach, left = 1, _LEFT[-1][:, None, None]
-    # The weights' powers soon fall to zero, and then no older block counts.
-    while reach < each and left.any():
-        before[..., reach:] += left * before[..., :-reach]
-        reach, left = reach * 2, left * left
-    places = (places + np.arange(curves)[:, None] * values.shape[1]).ravel()
-    block, offset = np.divmod(places, _BLOCK)
-    if len(places) > len(blocks):
-        own = _product(blocks, _ALL_SHARES).reshape(-1, levels).take(places, axis=0)
-    else:
-        own = (blocks[block][:, None] @ _SHARES[offset])[:, 0]
-    carried = before.reshape(levels, -1).take(block, axis=1).T
-    sums: Array = own + _LEFT.take(offset, axis=0) * carried
-    return sums.reshape(curves, -1, levels)
+    def advance(self, count: int, sums: Array) -> None:
+        """Take in so many finite values, which by themselves give these sums."""
+        with np.errstate(all="ignore"):
+            self._sums = sums + left_after(np.array(count)) * self._sums
+        self._count += count

@@ -7,8 +7,9 @@ import numpy as np
 
 from dash_ext.aggregates.doubling_bins import DoublingBins, doublings
 from dash_ext.aggregates.gathered_metrics import GatheredMetrics
-from dash_ext.aggregates.non_finite_stretches import NonFiniteStretch, extended
 from dash_ext.records.columns import Array
+from dash_ext.store.summaries.non_finite_stretches import NonFiniteStretch, extended, followed_by
+from dash_ext.store.summaries.summary import SummarisedCurve, Summary
 
 # Stretches of steps for each metric: so many over all its workers, within these bounds for each.
 _ALL_BINS, _FEWEST_BINS, _MOST_BINS = 1 << 13, 64, 512
@@ -26,13 +27,29 @@ class WorkerBins:
         # By the worker's number.
         self.breaks: dict[int, NonFiniteStretch] = {}
 
-    def extend(self, workers: Array, steps: Array, values: Array, all_workers: int) -> None:
+    def _cover(self, worker: int, low: int, high: int, all_workers: int) -> None:
         bins, most = self._bins, min(_MOST_BINS, max(_FEWEST_BINS, _ALL_BINS // all_workers))
-        bins.cover(int(steps.min()), int(steps.max()), most)
-        if (new := int(workers.max()) + 1 - len(self.latest)) > 0:
+        bins.cover(low, high, most)
+        if (new := worker + 1 - len(self.latest)) > 0:
             bins.totals = np.pad(bins.totals, ((0, 0), (0, new), (0, 0)))
             self.latest = np.append(self.latest, np.full(new, np.nan))
             self.latest_steps = np.pad(self.latest_steps, (0, new))
+
+    def take(self, worker: int, curve: SummarisedCurve, all_workers: int) -> None:
+        """`extend`, from a summary with detail."""
+        bins, whole, points = self._bins, curve.whole, curve.points
+        self._cover(worker, int(whole["min_step"]), int(whole["max_step"]), all_workers)
+        steps, totals = curve.by_step()
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.add.at(bins.totals[:, worker].T, (steps >> bins.shift) - bins.numbers[0], totals.T)
+        known = self.breaks.get(worker), self.latest.item(worker)
+        if found := followed_by(*known, curve.broken, points["value"][0]):
+            self.breaks[worker] = found
+        self.latest[worker], self.latest_steps[worker] = points["value"][-1], points["step"][-1]
+
+    def extend(self, workers: Array, steps: Array, values: Array, all_workers: int) -> None:
+        bins = self._bins
+        self._cover(int(workers.max()), int(steps.min()), int(steps.max()), all_workers)
         # A call has the rows of a few neighbours among many workers.
         top = int(workers.min())
         cells = (workers - top) * len(bins.numbers) + ((steps >> bins.shift) - bins.numbers[0])
@@ -96,9 +113,7 @@ class WorkerCurves:
         own = [self._names.setdefault(name, len(self._names)) for name in rows.names]
         for worker, attempt, start, end in rows.shares:
             first, last = ((rows.steps.item(at), rows.times.item(at)) for at in (start, end - 1))
-            span = self.spans.get(worker)
-            first = span.first if span and span.attempt == attempt else first
-            self.spans[worker] = WorkerProgress(attempt, first, last)
+            self._note_progress(worker, attempt, first, last)
         names = np.array(own)[rows.codes]
         sizes = [share.end - share.start for share in rows.shares]
         rest = np.repeat(numbers, sizes), rows.steps, rows.values
@@ -109,6 +124,25 @@ class WorkerCurves:
             if start < end:
                 workers, steps, values = (array[order[start:end]] for array in rest)
                 grid.extend(workers, steps, values, len(self.numbers))
+
+    def take(self, summary: Summary) -> None:
+        number = self.numbers.setdefault(summary.worker, len(self.numbers))
+        curves = list(summary)
+        first = curves[0].points[0]
+        last = max((one.points[-1] for one in reversed(curves)), key=lambda one: one["time"])
+        ends = ((int(one["step"]), int(one["time"])) for one in (first, last))
+        self._note_progress(summary.worker, summary.attempt, *ends)
+        for curve in curves:
+            if (own := self._names.setdefault(curve.key[0] or "", len(self._names))) < MAX_NAMES:
+                self._grids += [WorkerBins() for _ in range(own + 1 - len(self._grids))]
+                self._grids[own].take(number, curve, len(self.numbers))
+
+    def _note_progress(
+        self, worker: str, attempt: int, first: tuple[int, int], last: tuple[int, int]
+    ) -> None:
+        span = self.spans.get(worker)
+        first = span.first if span and span.attempt == attempt else first
+        self.spans[worker] = WorkerProgress(attempt, first, last)
 
     def grid(self, name: str) -> WorkerBins | None:
         number = self._names.get(name, MAX_NAMES)

@@ -73,7 +73,7 @@ class ArchiveWithProgress:
 class _CountingCursor:
     def __init__(self, cursor: Cursor, bar: ProgressBar) -> None:
         self.damage, self.is_outdated = cursor.damage, cursor.is_outdated
-        self.read_summaries = cursor.read_summaries
+        self.read_summaries, self.read_curves = cursor.read_summaries, cursor.read_curves
         self._cursor = cursor
         self._bar = bar
 

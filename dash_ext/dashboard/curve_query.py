@@ -1,25 +1,28 @@
 """A closer look at a few curves: a range of them, or their values against another metric.
 
-Each query reads the whole table again, because the moving averages are of the full curves. It
-keeps only an envelope of each, so an answer is no larger than the part that it refines.
+A query reads the rows in and near its range, and summaries of the others for the moving averages.
+It keeps only an envelope of each curve, so an answer is no larger than the part that it refines.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
 
-from dash_ext.aggregates.curves import Curves, Key, Series, Window, groups
-from dash_ext.aggregates.read_ahead import read_ahead
+from dash_ext.aggregates.curves import Curves, Series, Window
 from dash_ext.dashboard.metrics import MetricCurves, split
 from dash_ext.records import columns
 from dash_ext.records.columns import Array
+from dash_ext.records.grouping import Key, groups
 from dash_ext.store.read.archive import Archive
 from dash_ext.store.read.resumes import Resumes
+from dash_ext.store.read.summary_choice import SummaryUse
+from dash_ext.store.summaries.summary import Summary
 
 AXES = ("step", "time", "metric")
 MAX_NAMES = 64
@@ -50,6 +53,9 @@ class AxisQuery:
     def within(self, x: Array) -> Array:
         return np.flatnonzero((x >= self.low) & (x <= self.high))
 
+    def is_beside(self, lows: Array, highs: Array) -> bool:
+        return bool(((highs < self.low) | (lows > self.high)).all())
+
 
 @dataclass(frozen=True)
 class CurveQuery(AxisQuery):
@@ -75,8 +81,10 @@ class CurveAnswer(TypedDict):
 def answer(archive: Archive, query: CurveQuery) -> CurveAnswer:
     if query.device:
         readings = Curves(("name",), window=lambda _, steps, times: query.within(times))
-        for batch in _named(archive, "resources", query.names):
-            if len(own := columns.keep(batch, "device", [query.device])):
+        for piece in _named(archive, "resources", query.names, partial(_is_outside, query)):
+            if isinstance(piece, Summary):
+                readings.take(piece.only(np.array([k[0] == query.device for k in piece.keys])))
+            elif len(own := columns.keep(piece, "device", [query.device])):
                 readings.add(own)
         return {"series": readings.series(), "abandoned": []}
 
@@ -94,10 +102,17 @@ def answer(archive: Archive, query: CurveQuery) -> CurveAnswer:
 
         return shown
 
+    def accepts(summary: Summary) -> bool:
+        return resumes.leaves_whole(summary) and _is_outside(query, summary)
+
     curves = MetricCurves(window)
-    for batch in _named(archive, "metrics", query.names):
-        for tail, rows in split(resumes, batch):
-            curves.add(tail, rows)
+    for piece in _named(archive, "metrics", query.names, accepts):
+        if isinstance(piece, Summary):
+            for tail, own in zip((None, piece.attempt), resumes.split(piece), strict=True):
+                curves.of(tail).take(own)
+        else:
+            for tail, rows in split(resumes, piece):
+                curves.of(tail).add(rows)
     found = CurveAnswer(series=curves.standing.series(), abandoned=curves.abandoned())
     if axis:
         for one in (*found["series"], *found["abandoned"]):
@@ -114,9 +129,23 @@ def read_resumes(archive: Archive) -> Resumes:
     return resumes
 
 
-def _named(archive: Archive, table: str, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    batches = filter(len, read_ahead(archive.cursor(table).read()))
-    return filter(len, (columns.keep(batch, "name", names) for batch in batches))
+def _is_outside(query: AxisQuery, summary: Summary) -> bool:
+    if query.axis == "metric":
+        return not summary
+    return query.is_beside(*(summary.curves[f"{end}_{query.axis}"] for end in ("min", "max")))
+
+
+def _named(
+    archive: Archive, table: str, names: Sequence[str], accepts: Callable[[Summary], bool]
+) -> Iterator[Summary | pa.RecordBatch]:
+    """Those curves' rows, but for those whose summary it `accepts`."""
+    use = SummaryUse(needs_detail=False, accepts=lambda one: accepts(one.named(names)))
+    for piece in filter(len, archive.cursor(table).read_curves(use)):
+        own = (
+            piece.named(names) if isinstance(piece, Summary) else columns.keep(piece, "name", names)
+        )
+        if len(own):
+            yield own
 
 
 class MetricAxis:
@@ -127,7 +156,7 @@ class MetricAxis:
             lambda: (bytearray(), bytearray())
         )
         count = 0
-        for batch in _named(archive, "metrics", [name]):
+        for batch in _named(archive, "metrics", [name], lambda own: not own):
             count += len(batch)
             if count > MAX_AXIS_POINTS:
                 raise ValueError(f"a metric of over {MAX_AXIS_POINTS:,} points cannot be an axis")

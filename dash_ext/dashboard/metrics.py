@@ -15,6 +15,7 @@ from dash_ext.findings.facts.trends import Trends
 from dash_ext.records import columns
 from dash_ext.store.read.resumes import Resumes
 from dash_ext.store.read.shares import Share, shares
+from dash_ext.store.summaries.summary import Summary
 
 _WAITING_ROWS = 1 << 16
 
@@ -38,10 +39,10 @@ class MetricCurves:
         self.standing = Curves(("name",), smoothed=True, window=window(None))
         self._tails: dict[int, Curves] = {}
 
-    def add(self, tail: int | None, batch: pa.RecordBatch) -> None:
+    def of(self, tail: int | None) -> Curves:
         if tail is not None and tail not in self._tails:
             self._tails[tail] = Curves(("name",), smoothed=True, window=self._window(tail))
-        (self.standing if tail is None else self._tails[tail]).add(batch)
+        return self.standing if tail is None else self._tails[tail]
 
     def abandoned(self) -> list[Series]:
         return [
@@ -79,6 +80,22 @@ class DashboardMetrics:
         if self._waiting_rows >= _WAITING_ROWS:
             self.settle()
 
+    def take(self, summary: Summary) -> None:
+        """Of one that the resumes leave whole."""
+        self.settle()
+        self.workers.add(summary.worker)
+        self.highest = max(self.highest, int(summary.curves["max_step"].max()))
+        standing, abandoned = self._resumes.split(summary)
+        if abandoned and self._selection.is_detailed(summary.worker):
+            self.curves.of(summary.attempt).take(abandoned)
+        if standing and self.compares:
+            self.across.take(standing)
+            names = [name or "" for (name,) in standing.keys]
+            standing = standing.named(set(self._selection.with_curves(summary.worker, names)))
+        if standing:
+            self.curves.standing.take(standing)
+            self.trends.take(standing)
+
     def _add_own(self, share: Share, batch: pa.RecordBatch) -> None:
         for tail, rows in split(self._resumes, batch):
             if tail is None and self.compares:
@@ -88,14 +105,14 @@ class DashboardMetrics:
             if tail is None:
                 self._follow(rows)
             elif self._selection.is_detailed(share.worker):
-                self.curves.add(tail, rows)
+                self.curves.of(tail).add(rows)
 
     def _hold(self, rows: pa.RecordBatch, whose: list[Share]) -> None:
         self._waiting.append((rows, whose))
         self._waiting_rows += len(rows)
 
     def _follow(self, rows: pa.RecordBatch) -> None:
-        self.curves.add(None, rows)
+        self.curves.standing.add(rows)
         self.trends.add(rows)
 
     def settle(self) -> None:

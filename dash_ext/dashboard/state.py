@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from dash_ext.aggregates.curves import Curves, lead_worker_first
 from dash_ext.aggregates.frames import Part
-from dash_ext.aggregates.read_ahead import read_ahead
 from dash_ext.aggregates.reports import Reports
 from dash_ext.aggregates.worker_selection import WorkerSelection
 from dash_ext.dashboard.layers.history import HealthPart, LayerHistory
@@ -29,6 +28,7 @@ from dash_ext.dashboard.timeline import Timeline
 from dash_ext.dashboard.workers import across_part, workers_part
 from dash_ext.findings import find
 from dash_ext.findings.coverage import coverage
+from dash_ext.findings.facts.last_moments import KEPT_SECONDS
 from dash_ext.findings.facts.layer_samples import RoleSamples
 from dash_ext.findings.facts.run import Run
 from dash_ext.findings.finding import Finding
@@ -41,7 +41,9 @@ from dash_ext.store.index.catalog import signature
 from dash_ext.store.read.archive import Archive, Cursor
 from dash_ext.store.read.resumes import Resumes
 from dash_ext.store.read.shares import shares
+from dash_ext.store.read.summary_choice import SummaryUse
 from dash_ext.store.read.workers import WorkerState
+from dash_ext.store.summaries.summary import Summary
 
 _JUDGED = ("events", "reports", "parameters", "metrics", "resources", "layers")
 # Each part, and the tables that it is made from.
@@ -114,6 +116,17 @@ class DashboardState:
             "resources": [resources.add, run.last_moments.add_resources],
             "layers": [self._add_layers],
             "tensors": [tensors.add],
+        }
+        # The tables whose summaries are taken in place of rows, and by what.
+        self._takers: dict[str, tuple[SummaryUse, Callable[[Summary], None]]] = {
+            "metrics": (
+                SummaryUse(needs_detail=True, accepts=self._resumes.leaves_whole),
+                lambda summary: self._metrics.take(summary),
+            ),
+            "resources": (
+                SummaryUse(needs_detail=True, accepts=self._is_before_last_moments),
+                resources.take,
+            ),
         }
         self._makers: dict[str, Callable[[], object]] = {
             "summary": self._summary,
@@ -284,10 +297,16 @@ class DashboardState:
             return
         if table not in self._cursors:
             self._cursors[table] = self.archive.cursor(table, self._selection.view(table))
-        for batch in filter(len, read_ahead(self._cursors[table].read())):
-            for reader in self._readers[table]:
-                reader(batch)
-            self._rows[table] += len(batch)
+        cursor, (use, take) = self._cursors[table], self._takers.get(table, (None, None))
+        for piece in filter(len, cursor.read_curves(use) if use else cursor.read()):
+            for reader in [take] if take and isinstance(piece, Summary) else self._readers[table]:
+                reader(piece)
+            self._rows[table] += len(piece)
+
+    def _is_before_last_moments(self, summary: Summary) -> bool:
+        own = (one for one in self._run.roster.states if one.worker_id == summary.worker)
+        end = next((one.updated for one in own), 0)
+        return bool(summary.curves["max_time"].max() < end - KEPT_SECONDS * 1e6)
 
     def _summary(self) -> SummaryPart:
         # A notebook that trains again has left its last error behind.

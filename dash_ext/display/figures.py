@@ -8,7 +8,7 @@ from plotly.colors import qualitative
 from plotly.graph_objects import Figure
 
 from dash_ext.aggregates.curves import Series
-from dash_ext.aggregates.smoothing import WEIGHTS
+from dash_ext.store.summaries.moving_sums import WEIGHTS
 
 _FAINT, _ABANDONED = 0.25, "#999999"
 

@@ -57,7 +57,8 @@ def raised_in(trace: TracebackType | None, most: int = 32) -> list[CodeFrame]:
     """The user's frames, innermost first. Without a traceback, those of this thread."""
     passed = list(traceback.walk_tb(trace))[::-1]
     # An exception that a `with` block sees has yet to pass through the callers.
-    caller = trace.tb_frame.f_back if trace else sys._getframe()
+    # Not this frame, which would then hold itself, and all its callers' variables.
+    caller = trace.tb_frame.f_back if trace else sys._getframe(1)
     found: list[CodeFrame] = []
     for frame, line in (*passed, *(traceback.walk_stack(caller) if caller else ())):
         code = frame.f_code

@@ -1,6 +1,6 @@
 """What the rest of the package needs from a framework."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -126,6 +126,14 @@ class Framework:
 
     def scalar(self, value: object) -> float | Pending | None:
         """A real one-element tensor's value, without waiting for its device."""
+        return None
+
+    def host_reader(self, value: object) -> Callable[[Iterable[Any]], list[Any]] | None:
+        """For a scalar of this framework's: a quicker way to read the next calls' values.
+
+        The function replaces those that are in the host's memory by numbers, and keeps all others.
+        It may raise whatever it likes, and `scalar` is then asked.
+        """
         return None
 
     def copy_from_device(self, value: object) -> Callable[[], Array | None] | None:

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from dash_ext.aggregates.curves import groups
 from dash_ext.records import columns
 from dash_ext.records.columns import Array
+from dash_ext.records.grouping import groups
 from dash_ext.store.read.session_folder import SessionFolder
 
 SAME, MORE, LESS = "same", "more", "less"

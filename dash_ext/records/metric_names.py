@@ -87,6 +87,12 @@ class Meaning:
         return not (self.is_loss or _REWARDS.isdisjoint(self.quantity.split("_")))
 
     @property
+    def is_followed(self) -> bool:
+        """Whether rules look at its course. Each one that is costs time at every opening."""
+        is_named = self.quantity in (RATE, GRADIENT_NORM)
+        return self.is_automatic or self.is_loss or self.is_reward or is_named
+
+    @property
     def common_name(self) -> str:
         """What all names of this meaning are joined under: `loss`, `val/loss`, `test/accuracy`."""
         return (

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from dash_ext import frameworks
 from dash_ext.capture.arguments import MAX_STEP, NO_STEP, check_name, check_step, to_number
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.writing.counted_steps import StepCounter
@@ -27,7 +28,7 @@ _MAX_LAYOUTS, _MAX_SPELLINGS = 4096, 64
 _BACKLOG_CALLS, _BACKLOG_VALUES = 8192, 1 << 18
 # What a queued call takes in memory, and each of its values.
 _CALL_BYTES, _VALUE_BYTES = 200, 8
-_PLAIN = frozenset({float, np.float64, np.float32, np.int64, np.int32})
+_PLAIN = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32})
 # A value that has not come from its device by then never will: the device has failed.
 _PENDING_NANOSECONDS = 120 * 10**9
 # The first calls after a resume wait this long for one that tells the checkpoint's step.
@@ -65,6 +66,7 @@ class MetricQueue:
         self.rows = 0
         self.backlog = _BACKLOG_CALLS
         self._widest = 1
+        self._read_on_host: Callable[[Iterable[Any]], list[Any]] = list
         self._faults = faults
         self.first_step = first_step
         self._layouts: dict[tuple[Any, ...], Layout] = {}
@@ -90,19 +92,24 @@ class MetricQueue:
         return int(getattr(self.apart, "step", self.default_step))
 
     def add_plain(self, values: Mapping[str, Any], step: Any) -> bool:
-        """False, and nothing is queued, unless these are floats under names that have been seen."""
+        """False, and nothing is queued, unless these are numbers under names that are known."""
         if step is None:
             step = self.default_step if self.apart is None else self.own_step
         elif type(step) is not int or not NO_STEP < step <= MAX_STEP:
             step = check_step(step)
-        if type(values) is dict:
-            layout = self._layouts.get(tuple(values))
-            numbers = values.values()
-            if layout is not None and _PLAIN.issuperset(map(type, numbers)):
-                packed = layout[1](*numbers)
-                self.calls.append((time.time_ns(), step, layout[0], packed, get_ident()))
-                return True
-        return False
+        if type(values) is not dict or (layout := self._layouts.get(tuple(values))) is None:
+            return False
+        numbers: Iterable[Any] = values.values()
+        try:
+            if not _PLAIN.issuperset(map(type, numbers)):
+                numbers = self._read_on_host(numbers)
+                if not _PLAIN.issuperset(map(type, numbers)):
+                    return False
+            packed = layout[1](*numbers)
+        except Exception:  # noqa: BLE001 - `add_at` names the cause
+            return False
+        self.calls.append((time.time_ns(), step, layout[0], packed, get_ident()))
+        return True
 
     def add_at(self, values: Iterable[tuple[str, object]], step: int) -> tuple[str, ...]:
         """Returns the names that had a value."""
@@ -118,6 +125,9 @@ class MetricQueue:
         return names
 
     def _number(self, name: str, value: object) -> float | Pending | None:
+        if self._read_on_host is list and hasattr(value, "device"):
+            readers = (one.host_reader(value) for one in frameworks.loaded())
+            self._read_on_host = next(filter(None, readers), list)
         try:
             return None if value is None else to_number(name, value)
         except UnreadableError as error:

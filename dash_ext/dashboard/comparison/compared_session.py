@@ -12,6 +12,7 @@ from dash_ext.dashboard.media.recorded import RecordedMedia
 from dash_ext.records.events import Imported, of_kind
 from dash_ext.store.index.catalog import open_archive, signature
 from dash_ext.store.read.kept_metrics import KeptMetrics
+from dash_ext.store.summaries.summary import Summary
 
 
 class ComparedCurve:
@@ -50,13 +51,9 @@ class ComparedSession:
                 self._rows += len(batch)
         if self.metrics.rewound():
             self.curves = {}
-        for batch in self.metrics.read():
-            for worker, name, steps, times, values in points_by_curve(batch):
-                curve = self.curves.get(name) or self.curves.setdefault(name, ComparedCurve(worker))
-                if curve.worker == worker:
-                    curve.envelope.extend(steps, times, values)
-                    curve.bins.extend(steps, values)
-            self._rows += len(batch)
+        for piece in self.metrics.read_curves(needs_detail=True):
+            (self._take if isinstance(piece, Summary) else self._add_metrics)(piece)
+            self._rows += len(piece)
         self.media.catch_up()
         return (
             self.signature,
@@ -68,6 +65,22 @@ class ComparedSession:
             info.state,
             info.tags,
         )
+
+    def _curve(self, worker: str, name: str) -> ComparedCurve | None:
+        curve = self.curves.get(name) or self.curves.setdefault(name, ComparedCurve(worker))
+        return curve if curve.worker == worker else None
+
+    def _add_metrics(self, batch: pa.RecordBatch) -> None:
+        for worker, name, steps, times, values in points_by_curve(batch):
+            if curve := self._curve(worker, name):
+                curve.envelope.extend(steps, times, values)
+                curve.bins.extend(steps, values)
+
+    def _take(self, summary: Summary) -> None:
+        for own in summary:
+            if curve := self._curve(summary.worker, own.key[0] or ""):
+                curve.envelope.take(own)
+                curve.bins.take(own)
 
     def _add_events(self, events: pa.RecordBatch) -> None:
         for event in of_kind(events, Imported):

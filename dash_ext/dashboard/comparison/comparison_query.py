@@ -1,6 +1,6 @@
 """A closer look at one chart of a comparison: a range of it, or another horizontal axis.
 
-Like `curve_query`, it reads the whole table of each session again.
+Like `curve_query`, it reads each session's rows in and near its range.
 """
 
 import math
@@ -20,6 +20,7 @@ from dash_ext.records import columns
 from dash_ext.records.columns import Array
 from dash_ext.records.metric_names import EPOCH, meaning
 from dash_ext.store.read.kept_metrics import KeptMetrics
+from dash_ext.store.summaries.summary import Summary
 
 # Runs are averaged on a grid of integers. An axis that is no step is scaled to this many bits.
 _GRID_BITS = 44
@@ -100,14 +101,31 @@ class CloserCurve:
             return lambda steps, times: steps
         return lambda steps, times: np.full(len(steps), np.nan)
 
+    def _own(self, summary: Summary) -> Summary:
+        return summary.named([self._name] * (summary.worker == self._worker))
+
+    def _is_outside(self, summary: Summary) -> bool:
+        """A point without a place has to be counted, so it is not."""
+        curves, axis = self._own(summary).curves, self._query.axis
+        if axis == "metric":
+            return not len(curves)
+        ends = [curves[f"{end}_{axis}"] for end in ("min", "max")]
+        ends = [elapsed(self._session, one) for one in ends] if axis == "time" else ends
+        return not np.isnan(ends).any() and self._query.is_beside(*ends)
+
     def read(self, exponent: int) -> CloserPoints:
         """Its points. For a grouping `bins` is filled instead, with places times 2**exponent."""
         query, place = self._query, self._placing()
         metrics = KeptMetrics(self._session.archive)
         envelope, unmatched = Envelope(smoothed=True), 0
         metrics.rewound()
-        for batch in filter(len, (columns.keep(b, "name", [self._name]) for b in metrics.read())):
-            for worker, _, steps, times, values in points_by_curve(batch):
+        for piece in metrics.read_curves(needs_detail=False, accepts=self._is_outside):
+            if isinstance(piece, Summary):
+                for curve in self._own(piece):
+                    envelope.pass_over(curve)
+                continue
+            batch = columns.keep(piece, "name", [self._name])
+            for worker, _, steps, times, values in points_by_curve(batch) if len(batch) else ():
                 if worker != self._worker:
                     continue
                 x = place(steps, times)

@@ -7,6 +7,7 @@ import numpy as np
 
 from dash_ext.aggregates.doubling_bins import DoublingBins, doublings
 from dash_ext.records.columns import Array
+from dash_ext.store.summaries.summary import SummarisedCurve
 
 # About one for each pixel of a wide chart.
 BINS = 1024
@@ -32,6 +33,15 @@ class StepBins(DoublingBins):
 
     def extend(self, steps: Array, values: Array) -> None:
         self.insert(steps, np.stack([np.ones(len(steps)), steps, values]), BINS)
+
+    def take(self, curve: SummarisedCurve) -> None:
+        """`extend`, from a summary with detail."""
+        if (widest := curve.buckets["count"].max()) > 1:
+            steps = int(curve.whole["max_step"]) - int(curve.whole["min_step"]) + 1
+            shift = max(self.shift, int(widest * steps / curve.whole["count"]).bit_length() - 1)
+            self.numbers, self.totals = self.widened(shift)
+            self.shift = shift
+        self.insert(*curve.by_step(), BINS)
 
     def means(self, shift: int) -> tuple[Array, Array, Array]:
         """The stretches of a width no less than ours, with each one's mean step and mean value."""

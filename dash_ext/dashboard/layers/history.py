@@ -6,13 +6,13 @@ from typing import TypedDict
 import numpy as np
 import pyarrow as pa
 
-from dash_ext.aggregates.curves import groups
 from dash_ext.dashboard.layers.cells import nonfinite
 from dash_ext.dashboard.layers.origins import LayerOrigin
 from dash_ext.dashboard.layers.track import START, ShownTrack, Track
 from dash_ext.dashboard.layers.verdict import BAND, LayerVerdict, verdict
 from dash_ext.findings.finding import Finding
 from dash_ext.records import columns
+from dash_ext.records.grouping import groups
 from dash_ext.records.layers import ACTIVATION, GRADIENT, UPDATE, WEIGHT
 
 _ROLES = (GRADIENT, UPDATE, WEIGHT, ACTIVATION)

@@ -8,13 +8,13 @@ from typing import Any, Literal, TypedDict, get_args
 import numpy as np
 import pyarrow as pa
 
-from dash_ext.aggregates.envelope import stride
 from dash_ext.aggregates.frames import ByteArray, SingleArray
 from dash_ext.dashboard.layers.cells import BINS, FIELDS, NO_CELLS, Cells, read_cells
 from dash_ext.dashboard.layers.origins import LayerOrigin
 from dash_ext.records import columns
 from dash_ext.records.columns import Array
 from dash_ext.records.layers import ACTIVATION
+from dash_ext.store.summaries.thinning import stride
 
 # Stands for a null step, which is one before the first.
 START = -1

@@ -10,6 +10,8 @@ from dash_ext.records.columns import Array
 
 # Of each worker: over 10 s of the readings of a machine with eight GPUs.
 _KEPT_ROWS = 4096
+# No summary stands in for the readings of this long before a worker's last heartbeat.
+KEPT_SECONDS = 600
 
 
 class LastMoments:

@@ -6,8 +6,8 @@ from typing import Literal, TypedDict
 import numpy as np
 import pyarrow as pa
 
-from dash_ext.aggregates.curves import groups
 from dash_ext.records import columns
+from dash_ext.records.grouping import groups
 from dash_ext.records.layers import GRADIENT
 
 # A rule speaks only of what this many samples in a row agree on.

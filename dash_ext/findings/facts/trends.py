@@ -7,24 +7,18 @@ import pyarrow as pa
 
 from dash_ext.aggregates.curves import points_by_curve
 from dash_ext.aggregates.doubling_bins import DoublingBins
-from dash_ext.aggregates.non_finite_stretches import NonFiniteStretch, extended
 from dash_ext.records import automatic, columns
 from dash_ext.records.columns import Array
-from dash_ext.records.metric_names import GRADIENT_NORM, LOSS, RATE, meaning
+from dash_ext.records.metric_names import LOSS, meaning
 from dash_ext.store.files.layout import rank_of
+from dash_ext.store.summaries.non_finite_stretches import NonFiniteStretch, extended, followed_by
+from dash_ext.store.summaries.summary import SummarisedCurve, Summary
+from dash_ext.store.summaries.thinning import RULES_BUCKETS
 
-_STRETCHES = 128
-# Besides losses, rewards and the automatic metrics. Each one costs time at every opening.
-_FOLLOWED = (RATE, GRADIENT_NORM)
 _MAX_TRENDS, _MAX_FURTHER_WORKERS = 64, 8
 _CLEAR_FALL = 0.3
 # A reward has changed if by this many standard errors, over at least so many values.
 _STANDARD_ERRORS, _FEWEST_REWARDS = 2, 6
-
-
-def _is_wanted(name: str) -> bool:
-    means = meaning(name)
-    return means.is_automatic or means.is_loss or means.is_reward or means.quantity in _FOLLOWED
 
 
 class Trend:
@@ -56,7 +50,7 @@ class Trend:
         first, finite = self.count, np.isfinite(values)
         self.count += len(values)
         for bins in (self._sums, self._lows):
-            bins.cover(0, self.count - 1, _STRETCHES)
+            bins.cover(0, self.count - 1, RULES_BUCKETS)
         place = first >> self._sums.shift
         starts = np.maximum(0, (self._sums.numbers[place:] << self._sums.shift) - first)
         counts, lows = np.diff(starts, append=len(values)), values
@@ -67,6 +61,26 @@ class Trend:
         self._sums.totals[:, place:] += [counts, *sums]
         held = self._lows.totals[place:]
         np.minimum(held, np.minimum.reduceat(lows, starts), out=held)
+
+    def take(self, curve: SummarisedCurve) -> None:
+        """`extend`, from a summary with detail."""
+        points, buckets, first = curve.points, curve.buckets, self.count
+        self.broken = followed_by(self.broken, self.last, curve.broken, points["value"][0])
+        if not self.count:
+            self.first, self.first_step = points["value"].item(0), points["step"].item(0)
+        self.last, self.last_step = points["value"].item(-1), points["step"].item(-1)
+        self.count += int(curve.whole["count"])
+        for bins in (self._sums, self._lows):
+            bins.cover(0, self.count - 1, RULES_BUCKETS)
+        middles = (buckets["count"].cumsum() - buckets["count"] / 2).astype(np.int64)
+        places, size = (first + middles) >> self._sums.shift, len(self._sums.numbers)
+        summed = ("finite", "steps", "values", "squares")
+        finite = points[np.isfinite(points["value"])]
+        with np.errstate(all="ignore"):
+            self._sums.totals += [np.bincount(places, buckets[name], size) for name in summed]
+        np.minimum.at(
+            self._lows.totals, (first + finite["place"]) >> self._lows.shift, finite["value"]
+        )
 
     def lowest(self, start: float) -> float:
         """Of the points from this share of the curve on."""
@@ -142,7 +156,7 @@ class Trends:
 
     def add(self, batch: pa.RecordBatch) -> None:
         _, names = columns.codes(batch["name"])
-        wanted = [name for name in names if name and _is_wanted(name)]
+        wanted = [name for name in names if name and meaning(name).is_followed]
         if not wanted:
             return
         if len(wanted) < len(names) - 1 or batch["name"].null_count:
@@ -150,16 +164,21 @@ class Trends:
         if not len(batch):
             return
         for worker, name, steps, _, values in points_by_curve(batch):
-            if self.workers.get(name, worker) == worker:
-                self._extend(worker, name, steps, values)
-            elif rank_of(worker) is None and (
-                worker in self.further or len(self.further) < _MAX_FURTHER_WORKERS
-            ):
-                further = self.further.setdefault(worker, Trends())
-                further._extend(worker, name, steps, values)
+            if trend := self._trend(worker, name):
+                trend.extend(steps, values)
 
-    def _extend(self, worker: str, name: str, steps: Array, values: Array) -> None:
+    def take(self, summary: Summary) -> None:
+        wanted = {name for (name,) in summary.keys if name and meaning(name).is_followed}
+        for curve in summary.named(wanted):
+            if trend := self._trend(summary.worker, str(curve.key[0])):
+                trend.take(curve)
+
+    def _trend(self, worker: str, name: str) -> Trend | None:
+        if self.workers.get(name, worker) != worker:
+            has_room = worker in self.further or len(self.further) < _MAX_FURTHER_WORKERS
+            if rank_of(worker) is not None or not has_room:
+                return None
+            return self.further.setdefault(worker, Trends())._trend(worker, name)
         if name not in self.by_name and len(self.by_name) < _MAX_TRENDS:
             self.by_name[name], self.workers[name] = Trend(), worker
-        if name in self.by_name:
-            self.by_name[name].extend(steps, values)
+        return self.by_name.get(name)

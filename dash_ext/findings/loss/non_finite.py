@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from dash_ext.aggregates.non_finite_stretches import NonFiniteStretch
 from dash_ext.findings.facts.non_finite_origin import LOOK_CLOSER, OVERFLOW, traced
 from dash_ext.findings.facts.wording import located
 from dash_ext.findings.rule import Finding, Findings, Link, Rule, Run
@@ -20,6 +19,7 @@ from dash_ext.records.evidence.non_finite import NonFiniteOrigin
 from dash_ext.records.layers import WEIGHT
 from dash_ext.records.metric_names import meaning
 from dash_ext.store.files.layout import worker_order
+from dash_ext.store.summaries.non_finite_stretches import NonFiniteStretch
 
 # It is over once the loss has been finite for so many steps. One that has come this many times is
 # likely to come again, and has to stay away for twice its usual gap.

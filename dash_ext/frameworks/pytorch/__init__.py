@@ -1,6 +1,6 @@
 """The adapter for PyTorch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -41,6 +41,9 @@ class PyTorch(Framework):
 
     def scalar(self, value: object) -> float | Pending | None:
         return scalars.read(value) if isinstance(value, torch.Tensor) else None
+
+    def host_reader(self, value: object) -> Callable[[Iterable[Any]], list[Any]] | None:
+        return scalars.read_on_host if isinstance(value, torch.Tensor) and value.is_cpu else None
 
     def copy_from_device(self, value: object) -> Callable[[], Array | None] | None:
         if not isinstance(value, torch.Tensor) or value.is_cpu or not accelerator.is_native(value):

@@ -1,10 +1,15 @@
 """A logged tensor's one value, without making the training loop wait for a device or a rank."""
 
+from collections.abc import Iterable
 from typing import Any
+
+import torch
 
 from dash_ext.frameworks.protocol import Pending, UnreadableError
 from dash_ext.frameworks.pytorch import accelerator
 from dash_ext.frameworks.pytorch.tensors import is_partial
+
+_PLAIN = frozenset({torch.Tensor, torch.nn.Parameter})
 
 
 class _LazyNumber:
@@ -23,6 +28,10 @@ def whole(tensor: Any) -> Any:
         return tensor
     local = tensor._local_tensor
     return None if is_partial(tensor) or local.numel() != tensor.numel() else local
+
+
+def read_on_host(values: Iterable[Any]) -> list[Any]:
+    return [one.item() if type(one) in _PLAIN and one.is_cpu else one for one in values]
 
 
 def read(tensor: Any) -> float | Pending | None:

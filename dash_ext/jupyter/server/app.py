@@ -16,17 +16,6 @@ from dash_ext.jupyter.server.kernel_watch import LOOK_SECONDS, KernelWatch
 from dash_ext.jupyter.server.library import Library
 from dash_ext.store.files import layout
 
-_REUSED_BYTES = 16 << 20
-
-
-def _reuse_memory() -> None:
-    """Have glibc keep the buffers of one segment for the next.
-
-    It returns spare memory to the system above twice the largest block that it has freed so far,
-    and faulting those pages in again is a quarter of the work of reading a long session.
-    """
-    bytes(_REUSED_BYTES)
-
 
 class DashExt(ExtensionApp):
     name = "dash_ext"
@@ -50,7 +39,6 @@ class DashExt(ExtensionApp):
             tuple(Path(folder).expanduser().resolve() for folder in folders),
         )
         served.announce()
-        _reuse_memory()
         connections = Path(self.serverapp.runtime_dir)
         library = Library(served, connections)
         # Never stopped: the server shuts its kernels down after it has stopped its extensions.

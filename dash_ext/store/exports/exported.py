@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 import pyarrow as pa
 
@@ -12,11 +13,14 @@ from dash_ext.records import tables
 from dash_ext.records.errors import FormatError
 from dash_ext.store.exports import flat
 from dash_ext.store.files import checksummed_ipc, file_summary, metadata
+from dash_ext.store.files.checksummed_ipc import BlockPlace
 from dash_ext.store.files.json_files import as_record
 from dash_ext.store.read.archive import PlacedRows, SessionInfo, WorkerFilter
 from dash_ext.store.read.shares import shares
-from dash_ext.store.read.tail import Summarised, Tail, read_heading
+from dash_ext.store.read.summary_choice import SummaryUse, chosen, neighbours_joined
+from dash_ext.store.read.tail import BlockRun, Summarised, Tail, read_heading
 from dash_ext.store.read.workers import WorkerState
+from dash_ext.store.summaries.summary import Summary
 
 # The `table` label of the one-file export.
 WHOLE_SESSION = "session"
@@ -99,7 +103,11 @@ class _ExportCursor:
     _view: WorkerFilter | None
 
     def read(self) -> Iterator[pa.RecordBatch]:
-        return (piece.batch for piece in self._placed_rows())
+        return (piece.batch for piece in self._pieces() if isinstance(piece, PlacedRows))
+
+    def read_curves(self, use: SummaryUse) -> Iterator[Summary | pa.RecordBatch]:
+        pieces = self._pieces(use)
+        return neighbours_joined(p.batch if isinstance(p, PlacedRows) else p for p in pieces)
 
     def read_summaries(self) -> Iterator[Summarised | PlacedRows]:
         if self._path is not None:
@@ -108,34 +116,63 @@ class _ExportCursor:
             if summary and (content := summary.of(self._table)) is not None:
                 name, self._path = self._path.name, None
                 yield Summarised(name, content)
-        yield from self._placed_rows()
+        yield from (piece for piece in self._pieces() if isinstance(piece, PlacedRows))
 
-    def _placed_rows(self) -> Iterator[PlacedRows]:
+    def _pieces(self, use: SummaryUse | None = None) -> Iterator[PlacedRows | Summary]:
         path, self._path = self._path, None
         if path is None:
             return
         tail = Tail(path.name, self._table)
         with path.open("rb") as file:
-            # With a summary, the other tables' blocks need not be read.
-            summary = file_summary.read(file)
-            places = [one for one in summary.blocks if one.label == self._table] if summary else []
-            for run in tail.runs_at(file, places) if summary else tail.runs(file):
-                batch = run.decode()
-                if not {"worker_id", "attempt"} <= set(batch.schema.names):
-                    raise FormatError("an export's rows do not say whose they are")
-                # Small blocks are decoded together, whoever wrote them.
-                for share in shares(batch):
-                    if self._view is None or self._view.wants(share.worker):
-                        own = share.of(batch)
-                        own = flat.unflatten(own, self._table) if self._flat else own
-                        own = tables.complete(own, self._table, {})
-                        yield PlacedRows(path.name, run.first_row + share.start, own)
+            if (listing := file_summary.read(file)) is None:
+                yield from self._placed(tail.runs(file))
+            else:
+                # With a list of the blocks, those of other tables need not be read.
+                places = [one for one in listing.blocks if one.label == self._table]
+                summaries = self._summaries(file, listing.blocks, use) if use else {}
+                start = 0
+                for first, (end, summary) in sorted(summaries.items()):
+                    if start < first:
+                        yield from self._placed(tail.runs_at(file, places[start:first]))
+                    if self._wants(summary.worker):
+                        yield summary
+                    start = end
+                yield from self._placed(tail.runs_at(file, places[start:]))
         self._damage += tail.damage
         if not tail.closed:
             self._damage.append(
                 f"{path.name} is cut short or damaged: any rows after the first "
                 f"{tail.rows:,} are lost"
             )
+
+    def _summaries(
+        self, file: BinaryIO, blocks: list[BlockPlace], use: SummaryUse
+    ) -> dict[int, tuple[int, Summary]]:
+        """A summary follows the last block that it stands for."""
+        following = [b for a, b in pairwise([*blocks, None]) if a and a.label == self._table]
+
+        def stored_at(number: int) -> list[dict[str, Any]]:
+            place = following[number]
+            is_summary = place and place.label == checksummed_ipc.SUMMARY
+            return found.curves if is_summary and (found := file_summary.read(file, place)) else []
+
+        return chosen(range(len(following)), stored_at, use, self._table)
+
+    def _wants(self, worker: str) -> bool:
+        return self._view is None or self._view.wants(worker)
+
+    def _placed(self, runs: Iterator[BlockRun]) -> Iterator[PlacedRows]:
+        for run in runs:
+            batch = run.decode()
+            if not {"worker_id", "attempt"} <= set(batch.schema.names):
+                raise FormatError("an export's rows do not say whose they are")
+            # Small blocks are decoded together, whoever wrote them.
+            for share in shares(batch):
+                if self._wants(share.worker):
+                    own = share.of(batch)
+                    own = flat.unflatten(own, self._table) if self._flat else own
+                    own = tables.complete(own, self._table, {})
+                    yield PlacedRows(run.name, run.first_row + share.start, own)
 
     def damage(self) -> list[str]:
         return self._damage

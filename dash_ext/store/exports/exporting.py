@@ -4,6 +4,8 @@ import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,8 @@ from dash_ext.store.exports.exported import WHOLE_SESSION, table_file
 from dash_ext.store.files import atomic, checksummed_ipc, in_use, metadata
 from dash_ext.store.files.json_files import is_plain_file
 from dash_ext.store.read.archive import Archive
-from dash_ext.store.write.compaction import sealed_file
+from dash_ext.store.summaries.summariser import Summariser
+from dash_ext.store.write.compaction import SealedFile
 
 # As dictionaries these take a quarter of the space, on disk and in pandas.
 _DICTIONARY_COLUMNS = frozenset({"session_id", "worker_id", "kind", "name"})
@@ -75,12 +78,17 @@ class _Survey:
                 for name in _DICTIONARY_COLUMNS
             },
         )
-        batches = (
-            (table, batch, encoder.batch(flat.flatten(batch, table) if whole else batch.columns))
-            for table in included
-            for batch in self._batches(table)
-        )
-        return sealed_file(encoder.sample, batches)
+        sealed = SealedFile(encoder.sample)
+        yield sealed.opening
+        for table in included:
+            for _, batches in groupby(self._batches(table), partial(self._stream, table)):
+                summariser = Summariser(table)
+                for batch in batches:
+                    stored = encoder.batch(flat.flatten(batch, table) if whole else batch.columns)
+                    before = len(sealed.blocks)
+                    yield from sealed.rows(table, batch, stored)
+                    yield from sealed.summary(summariser.add(batch, len(sealed.blocks) - before))
+        yield from sealed.ending([])
 
 
 class _Encoder:

@@ -175,22 +175,27 @@ def block_at(file: BinaryIO, place: BlockPlace) -> Block | None:
     return block if block and block[:5] == place else None
 
 
-def summary_text(file: BinaryIO) -> bytes:
-    """Empty unless the file is finished, and has an intact one."""
+def last_summary(file: BinaryIO) -> Block | None:
+    """None unless the file is finished, and has an intact one."""
     size = file.seek(0, io.SEEK_END)
     if size < _FOOTER_LENGTH.size:
-        return b""
+        return None
     file.seek(size - _FOOTER_LENGTH.size)
     end = size - _FOOTER_LENGTH.size - _FOOTER_LENGTH.unpack(file.read(_FOOTER_LENGTH.size))[0]
     if not 0 < end < size:
-        return b""
+        return None
     position = file.seek(max(0, end - _ENDING_BYTES))
     window = file.read(end - position)
     seals = list(_SEAL.finditer(window))[-2:]
     blocks = [_block(file, window, position, seal, 0, size) for seal in seals]
-    if [block and block.label for block in blocks] != [SUMMARY, CLOSE] or blocks[0] is None:
-        return b""
-    return blocks[0].data.partition(_SUMMARY_START.encode())[2].partition(_SUMMARY_END.encode())[0]
+    if [block and block.label for block in blocks] != [SUMMARY, CLOSE]:
+        return None
+    return blocks[0]
+
+
+def summary_text(block: Block) -> bytes:
+    start = block.data.find(_SUMMARY_START.encode()) + len(_SUMMARY_START)
+    return block.data[start : block.data.find(_SUMMARY_END.encode(), start)]
 
 
 def _block(

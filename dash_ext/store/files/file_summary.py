@@ -6,7 +6,7 @@ finds none, or a damaged one, reads the rows.
 
 import base64
 import json
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
@@ -20,6 +20,8 @@ class FileSummary(NamedTuple):
     blocks: list[BlockPlace]
     # By table, an Arrow stream that stands for its rows, in base64.
     tables: dict[str, str]
+    # Summaries of curves, the longest first, each with the `length` that it reaches back.
+    curves: list[dict[str, Any]]
 
     def of(self, table: str) -> pa.Table | None:
         try:
@@ -28,20 +30,27 @@ class FileSummary(NamedTuple):
             return None
 
 
-def encoded(blocks: list[BlockPlace], tables: dict[str, pa.Table]) -> str:
+def encoded(
+    blocks: list[BlockPlace], tables: dict[str, pa.Table], curves: list[dict[str, Any]]
+) -> str:
     streams = {}
     for name, table in tables.items():
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema, options=_WRITING) as writer:
             writer.write_table(table)
         streams[name] = base64.b64encode(sink.getvalue()).decode()
-    return json.dumps({"blocks": blocks, "tables": streams}, separators=(",", ":"))
+    return json.dumps(
+        {"blocks": blocks, "tables": streams, "curves": curves}, separators=(",", ":")
+    )
 
 
-def read(file: BinaryIO) -> FileSummary | None:
+def read(file: BinaryIO, place: BlockPlace | None = None) -> FileSummary | None:
+    """The one at the file's end, unless another's `place` is given."""
+    block = checksummed_ipc.block_at(file, place) if place else checksummed_ipc.last_summary(file)
     try:
-        fields = json.loads(checksummed_ipc.summary_text(file))
+        fields = json.loads(checksummed_ipc.summary_text(block) if block else b"")
+        curves = [one for one in fields["curves"] if type(one["length"]) is int]
         blocks = [BlockPlace(label, *map(int, rest)) for label, *rest in fields["blocks"]]
-        return FileSummary(blocks, dict(fields["tables"]))
+        return FileSummary(blocks, dict(fields["tables"]), curves)
     except (KeyError, TypeError, ValueError):
         return None

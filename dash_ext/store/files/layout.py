@@ -57,11 +57,11 @@ class Worker:
     def segment(self, table: str, number: int, suffix: str) -> Path:
         return self.folder / segment_name(table, number, suffix)
 
-    def segments(self, table: str) -> set[int]:
-        """The numbers of a table's segments, live or compacted."""
-        names = [entry.name for entry in entries(self.folder)]
-        found = [_SEGMENT.fullmatch(name) for name in names if name.startswith(table)]
-        return {int(match[2]) for match in found if match and match[1] == table}
+    def segments(self, table: str) -> dict[int, str]:
+        """A table's segments by number, with their endings. A compacted one hides the live one."""
+        names = [entry.name for entry in entries(self.folder) if entry.name.startswith(table)]
+        found = map(_SEGMENT.fullmatch, sorted(names, reverse=True))
+        return {int(match[2]): match[3] for match in found if match and match[1] == table}
 
 
 def segment_name(table: str, number: int, suffix: str) -> str:

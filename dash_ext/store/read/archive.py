@@ -10,8 +10,10 @@ import pyarrow as pa
 from dash_ext.records.status import Status
 from dash_ext.store.files.json_files import as_record
 from dash_ext.store.files.liveness import MemoryInUse
+from dash_ext.store.read.summary_choice import SummaryUse
 from dash_ext.store.read.tail import Summarised
 from dash_ext.store.read.workers import WorkerState
+from dash_ext.store.summaries.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,9 @@ class Cursor(Protocol):
 
         Each batch is of one attempt of one worker, unless the view `mixes` them.
         """
+
+    def read_curves(self, use: SummaryUse) -> Iterator[Summary | pa.RecordBatch]:
+        """In place of `read`, for metrics and resources: summaries, where there are any of use."""
 
     def read_summaries(self) -> Iterator[Summarised | PlacedRows]:
         """In place of `read`: a file comes as its summary, if it has one of this table."""

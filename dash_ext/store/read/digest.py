@@ -1,7 +1,7 @@
 """What a table of sessions shows of one, in a file that is cheap to read.
 
-The file is only a cache. It names the files that it was made from, and is made again from them
-if it is missing, damaged or out of date.
+The file is only a cache. It names the files that it was made from. If it is missing, damaged or
+out of date, it is made again from them, and its metrics from their summaries.
 """
 
 import contextlib
@@ -12,9 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
-from dash_ext.records import columns
 from dash_ext.records.config.encoding import flattened
 from dash_ext.records.errors import FormatError
 from dash_ext.records.status import Status
@@ -24,6 +22,8 @@ from dash_ext.store.read.archive import Archive, SessionInfo
 from dash_ext.store.read.configs import SessionConfig
 from dash_ext.store.read.kept_metrics import KeptMetrics
 from dash_ext.store.read.session_folder import SessionFolder
+from dash_ext.store.summaries.from_rows import SortedRows
+from dash_ext.store.summaries.summary import Summary
 
 FILE = "digest.json"
 STATISTICS = ("last", "min", "max")
@@ -32,8 +32,6 @@ _SOURCES = ("metrics-", "reports-", "events-", liveness.HEARTBEAT_FILE, liveness
 _SETTLED = (Status.FINISHED, Status.FAILED, Status.INTERRUPTED)
 # A longer value, such as a list of labels, is of no use in a table's cell.
 _MAX_VALUE = 200
-# About 10 million points. Closing a larger session does not wait for all of it to be read again.
-_MAX_SEGMENTS_AT_CLOSE = 40
 
 Sources = dict[str, int]
 
@@ -69,32 +67,26 @@ class Digester:
             self._config.add(batch)
         if self._rows.rewound():
             self._metrics = {}
-        for batch in self._rows.read():
-            self._add(batch)
+        for piece in self._rows.read_curves(needs_detail=False):
+            self._add(
+                piece if isinstance(piece, Summary) else SortedRows(piece, "metrics").summary()
+            )
         metrics = {name: list(map(json.dumps, one[1:])) for name, one in self._metrics.items()}
         config = {name: _cut(text) for name, text in self._config.lines}
         strings = [name for name, value in flattened(self._config.values) if isinstance(value, str)]
         whole = {name: text for name, text in self._config.lines if len(text) > _MAX_VALUE}
         return Digest(config, metrics, None, sorted(self._config.only_seen), strings, whole)
 
-    def _add(self, batch: pa.RecordBatch) -> None:
-        (by, workers), (of, names) = (columns.codes(batch[c]) for c in ("worker_id", "name"))
-        keys, size = by.astype(np.int64) * len(names) + of, len(workers) * len(names)
-        values = columns.to_numpy(batch["value"], null=np.nan)
-        ends, lows, highs = np.full(size, -1), np.full(size, np.nan), np.full(size, np.nan)
-        np.maximum.at(ends, keys, np.arange(len(keys)))
-        with np.errstate(invalid="ignore"):
-            np.fmin.at(lows, keys, values)
-            np.fmax.at(highs, keys, values)
-        for key in np.flatnonzero(ends >= 0).tolist():
-            worker, name = workers[key // len(names)], names[key % len(names)]
-            lead, last, low, high = self._metrics.get(name, (worker, np.nan, np.nan, np.nan))
+    def _add(self, summary: Summary) -> None:
+        ends = summary.curves[["last", "min", "max"]].tolist()
+        for (name,), (last, low, high) in zip(summary.keys, ends, strict=True):
             if name is not None:
+                lead, *known = self._metrics.get(name, (summary.worker, last, low, high))
                 self._metrics[name] = (
                     lead,
-                    float(values[ends[key]]) if worker == lead else last,
-                    float(np.fmin(low, lows[key])),
-                    float(np.fmax(high, highs[key])),
+                    last if summary.worker == lead else known[0],
+                    float(np.fmin(low, known[1])),
+                    float(np.fmax(high, known[2])),
                 )
 
 
@@ -147,7 +139,5 @@ def save(session: Path, made_from: Sources, digest: Digest) -> Digest:
 
 
 def save_at_close(session: Path) -> None:
-    current = sources(session)
-    if len(current) <= _MAX_SEGMENTS_AT_CLOSE:
-        with contextlib.suppress(OSError, FormatError):
-            save(session, current, Digester(SessionFolder(session)).digest())
+    with contextlib.suppress(OSError, FormatError):
+        save(session, sources(session), Digester(SessionFolder(session)).digest())

@@ -1,11 +1,13 @@
 """A session's metric rows, without those that a resume has abandoned."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pyarrow as pa
 
 from dash_ext.store.read.archive import Archive, WorkerFilter
 from dash_ext.store.read.resumes import Resumes
+from dash_ext.store.read.summary_choice import SummaryUse
+from dash_ext.store.summaries.summary import Summary
 
 
 class KeptMetrics:
@@ -30,6 +32,17 @@ class KeptMetrics:
 
     def read(self) -> Iterator[pa.RecordBatch]:
         return filter(len, map(self.resumes.standing, filter(len, self._metrics.read())))
+
+    def read_curves(
+        self, *, needs_detail: bool, accepts: Callable[[Summary], bool] = lambda _: True
+    ) -> Iterator[Summary | pa.RecordBatch]:
+        """In place of `read`, with summaries for the rows that have one."""
+        resumes = self.resumes
+        use = SummaryUse(needs_detail, lambda one: resumes.leaves_whole(one) and accepts(one))
+        for piece in self._metrics.read_curves(use):
+            own = resumes.split(piece)[0] if isinstance(piece, Summary) else resumes.standing(piece)
+            if len(own):
+                yield own
 
     def damage(self) -> list[str]:
         return self._metrics.damage()

@@ -14,9 +14,10 @@ from dash_ext.records import columns, tables
 from dash_ext.records.errors import FormatError
 from dash_ext.store.files import checksummed_ipc
 from dash_ext.store.read.tail import BlockRun, Summarised
+from dash_ext.store.summaries.summary import Summary
 
-# Rows that are only checked, or that have been decoded and completed too.
-Piece: TypeAlias = BlockRun | Summarised | pa.RecordBatch
+# Rows that are checked and not decoded, or what stands for them.
+Piece: TypeAlias = BlockRun | Summarised | Summary
 
 # A pool is full at either of these, since a larger one loses more to page faults than it saves.
 _POOL_BYTES, _POOL_ROWS = 2 << 20, 1 << 17

@@ -9,6 +9,7 @@ from dash_ext.records import columns
 from dash_ext.records.columns import Array
 from dash_ext.records.events import Event, Resume, of_kind
 from dash_ext.store.files.layout import FORK_PREFIX, MAIN_WORKER
+from dash_ext.store.summaries.summary import Summary
 
 
 def _resumed(worker: str) -> str:
@@ -75,6 +76,27 @@ class Resumes:
             steps, times = (columns.to_numpy(batch[name]) for name in ("step", "time"))
             flags |= (steps >= first) & (times < end)
         return flags if flags.any() else None
+
+    def abandoned_curves(self, summary: Summary) -> Array | None:
+        """A flag for each, or None if only a part of one may be."""
+        curves = summary.curves
+        wholly, partly = np.zeros((2, len(curves)), bool)
+        for resume, end in self._since(summary.worker, summary.attempt):
+            first = np.array(
+                [resume.names.get(name or "", resume.step) for (name,) in summary.keys]
+            )
+            wholly |= (curves["min_step"] >= first) & (curves["max_time"] < end)
+            partly |= (curves["max_step"] >= first) & (curves["min_time"] < end)
+        return None if (partly & ~wholly).any() else wholly
+
+    def leaves_whole(self, summary: Summary) -> bool:
+        return self.abandoned_curves(summary) is not None
+
+    def split(self, summary: Summary) -> tuple[Summary, Summary]:
+        """The curves that stand and those that are abandoned, of one that `leaves_whole`."""
+        abandoned = self.abandoned_curves(summary)
+        assert abandoned is not None
+        return summary.only(~abandoned), summary.only(abandoned)
 
     def standing(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         if (abandoned := self.abandoned(batch)) is None:

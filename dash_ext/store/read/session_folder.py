@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 import pyarrow as pa
 
@@ -14,8 +15,10 @@ from dash_ext.store.files.liveness import read_heartbeat
 from dash_ext.store.read.archive import PlacedRows, SessionInfo, WorkerFilter
 from dash_ext.store.read.pooled_decoding import Piece, alone, pooled
 from dash_ext.store.read.streams import Stream
+from dash_ext.store.read.summary_choice import SummaryUse, neighbours_joined
 from dash_ext.store.read.tail import BlockRun, Summarised, Tail
 from dash_ext.store.read.workers import WorkerState, duration, overall_state, overall_status, survey
+from dash_ext.store.summaries.summary import Summary
 
 
 def is_session(path: Path) -> bool:
@@ -88,18 +91,24 @@ class _FolderCursor:
     _streams: dict[tuple[str, int], Stream] = dataclasses.field(default_factory=dict)
 
     def read(self) -> Iterator[pa.RecordBatch]:
+        return cast(Iterator[pa.RecordBatch], self._decoded(self._pieces()))
+
+    def read_curves(self, use: SummaryUse) -> Iterator[Summary | pa.RecordBatch]:
+        return neighbours_joined(self._decoded(self._pieces(use=use)))
+
+    def _decoded(self, pieces: Iterator[Piece]) -> Iterator[Summary | pa.RecordBatch]:
         if self._view and self._view.mixes:
-            return pooled(self._pieces(), self._table, self._damage)
-        return (alone(piece, self._table) for piece in self._pieces())
+            return pooled(pieces, self._table, self._damage)
+        return (alone(piece, self._table) for piece in pieces)
 
     def read_summaries(self) -> Iterator[Summarised | PlacedRows]:
         for piece in self._pieces(summaries=True):
             if isinstance(piece, BlockRun):
                 yield PlacedRows(piece.name, piece.first_row, alone(piece, self._table))
-            else:
+            elif isinstance(piece, Summarised):
                 yield piece
 
-    def _pieces(self, *, summaries: bool = False) -> Iterator[Piece]:
+    def _pieces(self, *, summaries: bool = False, use: SummaryUse | None = None) -> Iterator[Piece]:
         view = self._view
         for worker in layout.workers(self._session):
             if view and not view.wants(worker.worker_id):
@@ -107,7 +116,7 @@ class _FolderCursor:
             state = view.states.get(worker.worker_id) if view else None
             if (stream := self._streams.get(key := (worker.worker_id, worker.attempt))) is None:
                 stream = self._streams[key] = Stream(worker, self._table, state)
-                stream.summaries = summaries
+            stream.summaries, stream.use = summaries, use
             if state is None:
                 yield from stream.read()
             elif stream.has_news(state):

@@ -1,31 +1,20 @@
 """Following one worker's files."""
 
 import contextlib
-import dataclasses
 import os
 from collections.abc import Iterator
-from typing import BinaryIO
-
-import pyarrow as pa
+from typing import Any, BinaryIO
 
 from dash_ext.records.status import Status
 from dash_ext.store.files import file_summary
 from dash_ext.store.files.json_files import is_plain_file
 from dash_ext.store.files.layout import COMPACTED, LIVE, WORKERS, Worker, segment_name
 from dash_ext.store.files.liveness import read_heartbeat
-from dash_ext.store.read.pooled_decoding import Piece, alone
-from dash_ext.store.read.prefetch import Prefetch
+from dash_ext.store.read.pooled_decoding import Piece
+from dash_ext.store.read.summary_choice import SummaryUse, chosen
 from dash_ext.store.read.tail import Summarised, Tail
 from dash_ext.store.read.workers import WorkerState
-
-
-@dataclasses.dataclass(frozen=True)
-class _WholeSegment:
-    """A segment that has been read to its end, and how many rows it stores."""
-
-    tail: Tail
-    batches: list[pa.RecordBatch]
-    rows: int
+from dash_ext.store.summaries.summary import Summary
 
 
 class Stream:
@@ -35,6 +24,7 @@ class Stream:
         self._worker = worker
         # Whether a finished segment comes as its summary.
         self.summaries = False
+        self.use: SummaryUse | None = None
         self._table = table
         # As messages name it.
         self._folder = f"{WORKERS}/{worker.folder.name}"
@@ -86,24 +76,17 @@ class Stream:
 
     def read(self) -> Iterator[Piece]:
         # Listed before reading: a segment with a successor then is certain to be complete.
-        last = max(self._worker.segments(self._table), default=-1)
-        # A segment of another table may hold tensors, and be too large to read ahead.
-        many = self._table == "metrics" and last - self._number > 1
-        if not many:
-            yield from self._read_to(last, None)
-            return
-        with contextlib.closing(Prefetch(self._read_whole, last)) as ahead:
-            yield from self._read_to(last, ahead)
-
-    def _read_to(self, last: int, ahead: Prefetch[_WholeSegment | None] | None) -> Iterator[Piece]:
+        listed = self._worker.segments(self._table)
+        last, summaries = max(listed, default=-1), None
         while self._number <= last:
-            if self._tail is None and ahead and (whole := ahead.take(self._number)):
-                self._file, self._tail = self._segment(COMPACTED), whole.tail
-                self._rows += whole.rows
-                yield from whole.batches
-                self._note_unclosed()
-            else:
-                yield from self._read_segment()
+            if self._tail is None and summaries is None:
+                summaries = self._summaries(listed)
+            if summaries and self._tail is None and self._number in summaries:
+                self._number, summary = summaries.pop(self._number)
+                self._rows += len(summary)
+                yield summary
+                continue
+            yield from self._read_segment()
             if self._tail is None:
                 self._past_damage.append(f"{self._name(self._segment(COMPACTED))} is missing")
             elif self._number == last and not self._tail.closed:
@@ -120,6 +103,24 @@ class Stream:
             self._past_damage = self._damage()
             self._number += 1
             self._file, self._tail, self._cut_short = None, None, False
+
+    def _summaries(self, listed: dict[int, str]) -> dict[int, tuple[int, Summary]]:
+        if self.use is None:
+            return {}
+
+        def stored_at(number: int) -> list[dict[str, Any]]:
+            name = segment_name(self._table, number, COMPACTED)
+            if listed.get(number) != COMPACTED or (file := self._open(name)) is None:
+                return []
+            with file:
+                stored = summary.curves if (summary := file_summary.read(file)) else []
+            # A segment that is missing has to be noticed.
+            return [
+                one for one in stored if all(number - n in listed for n in range(one["length"]))
+            ]
+
+        places = range(self._number, max(listed) + 1)
+        return chosen(places, stored_at, self.use, self._table)
 
     def damage(self) -> list[str]:
         if (damage := self._damage()) or (unread := self._expected - self._rows) <= 0:
@@ -166,18 +167,6 @@ class Stream:
     def _note_unclosed(self) -> None:
         if self._tail and not self._tail.closed:
             self._tail.loose_bytes = max(1, self._tail.loose_bytes)
-
-    def _read_whole(self, number: int) -> _WholeSegment | None:
-        """A compacted segment. It changes nothing here, so any thread may call it."""
-        name = segment_name(self._table, number, COMPACTED)
-        if (file := self._open(name)) is None:
-            return None
-        tail, batches, rows = Tail(self._name(name), self._table), [], 0
-        with file:
-            for run in tail.runs(file):
-                batches.append(alone(run, self._table))
-                rows += run.rows
-        return _WholeSegment(tail, batches, rows)
 
     def _open(self, name: str) -> BinaryIO | None:
         # As text, since making a `Path` takes longer than opening its file.

@@ -2,8 +2,9 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +12,11 @@ import pyarrow as pa
 from dash_ext.records import columns, tables
 from dash_ext.records.errors import FormatError
 from dash_ext.store.files import atomic, file_summary, in_use, metadata
-from dash_ext.store.files.checksummed_ipc import Sealer
+from dash_ext.store.files.checksummed_ipc import BlockPlace, Sealer
 from dash_ext.store.files.layout import COMPACTED
 from dash_ext.store.read import media_list
 from dash_ext.store.read.tail import Tail
+from dash_ext.store.summaries.summariser import Summariser
 
 # Columns with few distinct strings.
 _REPETITIVE = ("name", "device", "unit", "source")
@@ -24,27 +26,36 @@ _BLOCK_ROWS = 1 << 16
 _MEDIA_BLOCK_BYTES = 1 << 20
 
 
-def sealed_file(
-    sample: pa.RecordBatch, batches: Iterable[tuple[str, pa.RecordBatch, pa.RecordBatch]]
-) -> Iterator[bytearray]:
-    """The bytes of a compressed IPC file.
+class SealedFile:
+    """The bytes of a compressed IPC file, a block at a time."""
 
-    Each of `batches` is a table's name, rows of that table, and the same as the file holds them.
-    """
-    sealer, blocks, media = Sealer(sample, finished=True), [], []
-    yield sealer.opening()
-    for table, rows, stored in batches:
+    def __init__(self, sample: pa.RecordBatch) -> None:
+        self._sealer = Sealer(sample, finished=True)
+        self.opening = self._sealer.opening()
+        self.blocks: list[BlockPlace] = []
+        self._media: list[pa.RecordBatch] = []
+
+    def rows(self, table: str, rows: pa.RecordBatch, stored: pa.RecordBatch) -> Iterator[bytearray]:
+        """`stored` are the same rows as the file holds them."""
         starts = list(range(0, len(stored), _BLOCK_ROWS))
         if table == "media":
-            media.append(media_list.listed(rows, sealer.rows))
+            self._media.append(media_list.listed(rows, self._sealer.rows))
             starts = sorted({*starts, *_starts_by_size(rows["data"])})
         for start, end in itertools.pairwise([*starts, len(stored)]):
-            yield sealer.block(table, stored.slice(start, end - start))
-            blocks.append(sealer.last)
-    summaries = {"media": pa.Table.from_batches(media).combine_chunks()} if media else {}
-    if summaries or len({block.label for block in blocks}) > 1:
-        yield sealer.summary(file_summary.encoded(blocks, summaries))
-    yield sealer.closing()
+            yield self._sealer.block(table, stored.slice(start, end - start))
+            self.blocks.append(self._sealer.last)
+
+    def summary(self, curves: list[dict[str, Any]]) -> Iterator[bytearray]:
+        """Of the rows so far, if more are to follow."""
+        if curves:
+            yield self._sealer.summary(file_summary.encoded([], {}, curves))
+            self.blocks.append(self._sealer.last)
+
+    def ending(self, curves: list[dict[str, Any]]) -> Iterator[bytearray]:
+        media = self._media and {"media": pa.Table.from_batches(self._media).combine_chunks()}
+        if media or curves or len({block.label for block in self.blocks}) > 1:
+            yield self._sealer.summary(file_summary.encoded(self.blocks, media or {}, curves))
+        yield self._sealer.closing()
 
 
 def _starts_by_size(data: pa.LargeBinaryArray) -> list[int]:
@@ -52,15 +63,15 @@ def _starts_by_size(data: pa.LargeBinaryArray) -> list[int]:
     return list(map(int, np.unique(offsets // _MEDIA_BLOCK_BYTES, return_index=True)[1]))
 
 
-def compact(live: Path, table: str) -> None:
-    """Replace `live`. At every moment one of the two files is whole."""
+def compact(live: Path, table: str, summariser: Summariser, *, is_last: bool) -> bool:
+    """Replace `live`, if it has rows. At every moment one of the two files is whole."""
     tail = Tail(live.name, table)
     with live.open("rb") as file:
         batches = [batch for run in tail.runs(file) for batch in run.table().to_batches()]
     if tail.damage or tail.loose_bytes:
         raise FormatError(f"{live} is damaged, and is kept as it is")
     if not batches:
-        return
+        return False
     rows = pa.concat_batches(batches)
     arrays = [
         columns.encoded(column) if name in _REPETITIVE else column
@@ -69,9 +80,14 @@ def compact(live: Path, table: str) -> None:
     rows = pa.RecordBatch.from_arrays(arrays, rows.schema.names, metadata=rows.schema.metadata)
     whole = tables.complete(rows, table, metadata.read_labels(rows.schema, live.name))
     target = live.with_suffix(COMPACTED)
+    sealed, curves = SealedFile(rows), summariser.add(whole, 1, is_last=is_last)
+    blocks = itertools.chain(
+        [sealed.opening], sealed.rows(table, whole, rows), sealed.ending(curves)
+    )
     with atomic.draft(target) as draft:
-        atomic.write_durably(draft, sealed_file(rows, [(table, whole, rows)]))
+        atomic.write_durably(draft, blocks)
         in_use.replace(draft, target)
     # If it has to stay, readers prefer the compacted file.
     with contextlib.suppress(PermissionError):
         in_use.remove(live, brief=True)
+    return True

@@ -10,6 +10,7 @@ from dash_ext.store.files import layout, liveness
 from dash_ext.store.files.layout import Identity, Worker
 from dash_ext.store.files.liveness import Heartbeat
 from dash_ext.store.read import digest
+from dash_ext.store.summaries.summariser import Summariser
 from dash_ext.store.write.compaction import compact
 from dash_ext.store.write.segments import SegmentWriter
 
@@ -52,6 +53,7 @@ class WorkerFiles:
         self.worker = worker
         self._segments: dict[str, SegmentWriter] = {}
         self._uncompacted: list[tuple[Path, str]] = []
+        self._summarisers: dict[str, Summariser] = {}
 
     @property
     def waiting_bytes(self) -> int:
@@ -74,7 +76,11 @@ class WorkerFiles:
                 self._uncompacted.append((path, table))
         while self._uncompacted:
             # Tried once: a segment that stays as it is reads just as well.
-            compact(*self._uncompacted.pop())
+            path, table = self._uncompacted.pop(0)
+            # No later summary may reach back over a segment that failed.
+            summariser = self._summarisers.pop(table, None) or Summariser(table)
+            if compact(path, table, summariser, is_last=everything):
+                self._summarisers[table] = summariser
 
     def beat(self, heartbeat: Heartbeat) -> None:
         own = liveness.this_process(self.worker.folder)
@@ -108,6 +114,7 @@ class WorkerFiles:
         layout.create_session(self.worker.session, self.identity, keep=True)
         self.worker.folder.mkdir(parents=True, exist_ok=True)
         self._uncompacted.clear()
+        self._summarisers.clear()
         for segment in self._segments.values():
             segment.go_on_from(0, rows=0)
         return True

@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dash_ext
-from dash_ext.aggregates.envelope import BUCKETS, Envelope
-from dash_ext.aggregates.smoothing import WEIGHTS
+from dash_ext.aggregates.envelope import Envelope
 from dash_ext.capture.sessions.lifecycle import lifecycle
 from dash_ext.dashboard import curve_query
 from dash_ext.dashboard.comparison.overview import Comparison
@@ -18,6 +17,8 @@ from dash_ext.dashboard.metric_order import arranged
 from dash_ext.dashboard.state import DashboardState
 from dash_ext.display import static_view
 from dash_ext.store.index.catalog import open_archive
+from dash_ext.store.summaries.moving_sums import WEIGHTS
+from dash_ext.store.summaries.thinning import BUCKETS
 from tests.support.made_up.sessions import Synthetic
 
 

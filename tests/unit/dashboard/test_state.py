@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dash_ext
-from dash_ext.aggregates.envelope import BUCKETS, Envelope
+from dash_ext.aggregates.envelope import Envelope
 from dash_ext.dashboard.state import PARTS, DashboardState
 from dash_ext.dashboard.tensors import find_preview
 from dash_ext.display import static_view
 from dash_ext.store.index.catalog import open_archive
+from dash_ext.store.summaries.thinning import BUCKETS
 
 
 def envelope_of(values, cuts=()):

@@ -339,7 +339,6 @@ def test_a_failed_bash_cell_leaves_no_source_in_an_export(tmp_path):
         """
     run_script(tmp_path, code)
     events = dash_ext.open("run.arrow").events().to_pylist()
-    assert [json.loads(row["details"]) for row in events if row["kind"] == "exception"] == [
-        {"message": "Command '[removed]' returned non-zero exit status 3."}
-    ]
+    (raised,) = (json.loads(row["details"]) for row in events if row["kind"] == "exception")
+    assert raised["message"] == "Command '[removed]' returned non-zero exit status 3."
     assert "private note" not in str(events)

@@ -37,3 +37,19 @@ def extended(
         stretches=known.stretches + len(starts),
         nonfinite=known.nonfinite + int(bad.sum()),
     )
+
+
+def followed_by(
+    known: NonFiniteStretch | None, last: float, later: NonFiniteStretch | None, first: float
+) -> NonFiniteStretch | None:
+    """Of two parts of a curve. The earlier ends with the value `last`, and `first` comes next."""
+    if known is None or later is None:
+        return known or later
+    goes_on = not (math.isfinite(last) or math.isfinite(first))
+    latest = known if goes_on and later.stretches == 1 else later
+    return latest._replace(
+        until=later.until,
+        first_step=known.first_step,
+        stretches=known.stretches + later.stretches - goes_on,
+        nonfinite=known.nonfinite + later.nonfinite,
+    )

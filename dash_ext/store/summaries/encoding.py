@@ -1,0 +1,99 @@
+"""A summary as JSON. docs/format.md specifies it."""
+
+import base64
+import json
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dash_ext.records.columns import Array
+from dash_ext.store.summaries.non_finite_stretches import NonFiniteStretch
+from dash_ext.store.summaries.summary import BUCKET, CURVE, CURVE_COLUMNS, POINT, Detail, Summary
+
+# It bounds what a file that was made to mislead can ask for.
+_MOST_BYTES = 256 << 20
+# The bits of a double that single precision lacks.
+_LOW_BITS = (1 << 29) - 1
+_MALFORMED = (LookupError, TypeError, ValueError, OverflowError, OSError, pa.ArrowException)
+
+
+def _packed(data: bytes) -> list[Any]:
+    return [len(data), base64.b64encode(pa.compress(data, "zstd")).decode()]
+
+
+def _unpacked(size: int, text: str) -> pa.Buffer:
+    if not 0 <= size <= _MOST_BYTES:
+        raise ValueError("too large")
+    return pa.decompress(base64.b64decode(text), size, "zstd")
+
+
+def _transposed(records: Array) -> bytes:
+    """Like bytes side by side take half the space once compressed."""
+    return records.view(np.uint8).reshape(len(records), -1).T.tobytes()
+
+
+def _records(packed: list[Any], kind: np.dtype[Any]) -> Array:
+    planes = np.frombuffer(_unpacked(*packed), np.uint8).reshape(kind.itemsize, -1)
+    return np.ascontiguousarray(planes.T).reshape(-1).view(kind)
+
+
+def encoded(summary: Summary) -> dict[str, Any]:
+    labels = [summary.worker, summary.attempt, summary.keys, summary.latest, summary.broken]
+    fields = {"labels": json.dumps(labels).encode(), "curves": _transposed(summary.curves)}
+    if summary.detail is not None:
+        fields["points"] = _transposed(_narrowed(summary.detail.points, summary.curves))
+        fields["buckets"] = _transposed(summary.detail.buckets)
+    return {name: _packed(data) for name, data in fields.items()}
+
+
+def _narrowed(points: Array, curves: Array) -> Array:
+    """With sums in single precision, where no chart could show the difference."""
+    with np.errstate(all="ignore"):
+        low, high = curves["min"], curves["max"]
+        varies = high - low > 0.01 * np.maximum(np.abs(low), np.abs(high))
+    points = points.copy()
+    points["sums"].view("<i8")[...] &= np.where(varies, ~_LOW_BITS, -1)[points["curve"], None]
+    return points
+
+
+def decoded(fields: dict[str, Any], table: str) -> Summary | None:
+    """Without its detail. None if it is malformed."""
+    try:
+        worker, attempt, keys, latest, broken = json.loads(
+            _unpacked(*fields["labels"]).to_pybytes()
+        )
+        curves = _records(fields["curves"], CURVE)
+        strings = [list(map(tuple, each)) for each in (keys, latest)]
+        stretches = [one and NonFiniteStretch(*one) for one in broken]
+        is_sound = (
+            len(set(strings[0])) == len(keys) == len(latest) == len(broken) == len(curves) > 0
+            and [set(map(len, each)) for each in strings]
+            == [{len(c)} for c in CURVE_COLUMNS[table]]
+            and (curves["count"] >= np.maximum(1, curves["finite"])).all()
+            and (curves["finite"] >= 0).all()
+        )
+        found = Summary(str(worker), int(attempt), strings[0], strings[1], stretches, curves)
+    except _MALFORMED:
+        return None
+    return found if is_sound else None
+
+
+def decoded_detail(fields: dict[str, Any], summary: Summary) -> Detail | None:
+    """None if there is none, or it does not fit the summary."""
+    try:
+        points, buckets = _records(fields["points"], POINT), _records(fields["buckets"], BUCKET)
+        counts = summary.curves["count"]
+        is_sound = (
+            all((np.diff(part["curve"]) >= 0).all() for part in (points, buckets))
+            and np.array_equal(
+                np.bincount(buckets["curve"].clip(-1, len(counts)), buckets["count"]), counts
+            )
+            and (buckets["count"] >= 1).all()
+            and np.array_equal(points["curve"][points["place"] == 0], np.arange(len(counts)))
+            and (points["place"] < counts[points["curve"]]).all()
+            and (points["place"] >= np.maximum(0, points["skipped"] - 1)).all()
+        )
+    except _MALFORMED:
+        return None
+    return Detail(points, buckets) if is_sound else None
