@@ -1,9 +1,12 @@
 """A job of 256 ranks in JupyterLab's panel, and what one rank asks of its file server.
 
-`python -m benchmarks.workers RANKS STEPS` opens a job of another size.
+`python -m benchmarks.workers RANKS STEPS` opens a job of another size. Each is opened again once
+it has run ten times as long.
 """
 
+import os
 import resource
+import shutil
 import statistics
 import sys
 import tempfile
@@ -19,7 +22,9 @@ from tests.support.processes import run_script
 from tests.support.server import Server
 
 WORLD, STEPS = map(int, sys.argv[1:] or (256, 1000))
-OPENINGS, UPDATES = (1, 3) if sys.argv[1:] else (3, 9)
+OPENINGS, UPDATES = 3, 3 if sys.argv[1:] else 9
+# Such a rank writes this often, at ten steps a second.
+STEPS_A_WRITE = min(max(10, WORLD * 10 // 256), 40)
 OPEN_TARGET, UPDATE_TARGET = 2.0, 0.2
 
 # Resolves in the frame after the Workers tab has its chart and its first row at that step.
@@ -50,17 +55,19 @@ def painted(lab, job, path=None):
     return lab.page.evaluate(PAINTED, [f"{job.steps - 1:,}", path])
 
 
-def opening(lab, other):
-    """A running job, whose files the server has never read."""
-    job = Job(lab.folder / "dash_sessions", WORLD)
-    # A write a second, as such a rank makes, at ten steps a second.
-    for _ in range(STEPS // 10):
-        job.train(10, slow={77: 0.04}, beat=False)
-    job.train(1, slow={77: 0.04})
-    show_chart(lab, other, "other", 10, "Overview")
-    seconds = painted(lab, job, str(job.path.relative_to(lab.server.root)))
-    assert "Rank 77" in lab.panel.get_by_label("Findings").inner_text()
-    return job, seconds
+def opening(lab, job, other):
+    """Of the running job, each time under a path that the server has never read."""
+    seconds = []
+    for _ in range(OPENINGS):
+        show_chart(lab, other, "other", 10, "Overview")
+        copy = lab.folder / f"job-{job.steps}-{len(seconds)}"
+        shutil.copytree(job.path, copy, copy_function=os.link)
+        job.beat_in(copy)
+        seconds.append(painted(lab, job, str(copy.relative_to(lab.server.root))))
+        assert "Rank 77" in lab.panel.get_by_label("Findings").inner_text()
+        show_chart(lab, other, "other", 10, "Overview")
+        shutil.rmtree(copy)
+    return statistics.median(seconds)
 
 
 def updating(lab, job):
@@ -73,6 +80,7 @@ def updating(lab, job):
         )
         lab.page.wait_for_function("window.held")
         job.train(10, slow={77: 0.04})
+        job.beat_in(job.path)
         lab.page.evaluate("release()")
         seconds.append(painted(lab, job))
     return statistics.median(seconds)
@@ -95,15 +103,16 @@ def measure(lab):
     lab.page.add_init_script(HOLD)
     lab.visit()
     lab.command("application:toggle-left-area")
-    other, seconds = written(lab, ["other"], 10).close(), []
-    for number in range(OPENINGS):
-        job, taken = opening(lab, other)
-        seconds.append(taken)
-        if number < OPENINGS - 1:
-            job.close()
-    taken = statistics.median(seconds)
-    label = f"opening {WORLD} ranks of {STEPS:,} steps, to Workers"
-    report(label, f"{taken:.2f} s", "under 2 s", taken < OPEN_TARGET)
+    other, job = written(lab, ["other"], 10).close(), Job(lab.folder / "jobs", WORLD)
+    for steps in (STEPS, 10 * STEPS):
+        while job.steps < steps:
+            job.train(min(STEPS_A_WRITE, steps - job.steps), slow={77: 0.04}, beat=False)
+        job.train(1, slow={77: 0.04})
+        taken = opening(lab, job, other)
+        label = f"opening {WORLD} ranks of {steps:,} steps, to Workers"
+        report(label, f"{taken:.2f} s", "under 2 s", taken < OPEN_TARGET)
+    job.train(1, slow={77: 0.04})
+    painted(lab, job, str(job.path.relative_to(lab.server.root)))
     taken = updating(lab, job)
     label = "an update, from request to frame"
     report(label, f"{taken * 1000:.0f} ms", "under 200 ms", taken < UPDATE_TARGET)

@@ -24,7 +24,7 @@ QUERIES = (CurveQuery, ComparisonQuery, MediaQuery)
 # What views use although no part contains it.
 OTHERS = (CurveAnswer, ComparisonAnswer, MediaAnswer, SessionListing, SessionAlerts, Stroke)
 # As in `parts.plain`.
-NOT_SENT = {("Finding", "_is_traced"), ("ShownWorker", "rows")}
+NOT_SENT = {("Finding", "_is_traced"), ("ShownWorker", "rows"), ("ShownWorker", "summary")}
 SCALARS = {str: "string", int: "number", float: "number", bool: "boolean", type(None): "null"}
 
 declared: dict[str, str] = {}

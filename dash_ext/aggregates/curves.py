@@ -14,7 +14,7 @@ from dash_ext.records import columns
 from dash_ext.records.columns import Array
 from dash_ext.records.grouping import Key, combinations, groups, rows_of_each
 from dash_ext.store.files.layout import worker_order
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 from dash_ext.store.summaries.thinning import buckets_of_each
 
 # Extending a curve has a fixed cost, so rows wait until each has this many, or all have that many.
@@ -87,7 +87,7 @@ class Curves:
         if self._waiting_rows >= min(_WAITING_ROWS, _WAITING_EACH * len(keys)):
             self._settle()
 
-    def take(self, summary: Summary) -> None:
+    def take(self, summary: CurveSummary) -> None:
         """With a window, none of its points may be within that."""
         self._settle()
         numbers = [self._number((summary.worker, *k[1 - len(self._by) :])) for k in summary.keys]

@@ -1,7 +1,7 @@
-"""Which of many workers a dashboard follows in detail. The rest cost it only their metrics."""
+"""Which of many workers a dashboard follows in detail. The rest cost it little."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from dash_ext.records.status import Status
 from dash_ext.store.files.layout import rank_of
@@ -20,8 +20,11 @@ class WorkerSelection:
     def __init__(self, *, every_curve: bool) -> None:
         self._every_curve = every_curve
         self._states: dict[str, WorkerState] = {}
-        self._lost: set[str] = set()
+        # The first to be killed or to fall silent.
+        self.lost: set[str] = set()
         self._others: set[str] = set()
+        # By table, the workers whose heartbeats stand for their rows.
+        self.unread: dict[str, Container[str]] = defaultdict(set)
         # By metric, the workers whose curves are kept.
         self._curves: dict[str, set[str]] = defaultdict(set)
 
@@ -31,7 +34,7 @@ class WorkerSelection:
             self._states.update((one.worker_id, one) for one in states)
         lost = [one for one in states if one.status in (Status.KILLED, Status.UNKNOWN)]
         lost.sort(key=lambda one: (one.status != Status.KILLED, one.updated))
-        self._lost = {one.worker_id for one in lost[:1]}
+        self.lost = {one.worker_id for one in lost[:1]}
 
     def is_detailed(self, worker: str) -> bool:
         if (rank := rank_of(worker)) is not None:
@@ -47,12 +50,12 @@ class WorkerSelection:
                 state = self._states.get(worker)
                 return state is None or bool(state.attempt or state.rows.get(table, not state.rows))
             if table in _OF_ALL:
-                return True
+                return worker not in self.unread[table]
             if table == "layers":
                 # The other ranks stop collecting after the early steps.
                 return not rank_of(worker) and self.is_detailed(worker)
             # A worker's last readings say whether it ran out of memory.
-            return self.is_detailed(worker) or (table == "resources" and worker in self._lost)
+            return self.is_detailed(worker) or (table == "resources" and worker in self.lost)
 
         return WorkerFilter(wants, self._states, mixes=table in _OF_ALL)
 

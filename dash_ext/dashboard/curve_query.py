@@ -22,7 +22,7 @@ from dash_ext.records.grouping import Key, groups
 from dash_ext.store.read.archive import Archive
 from dash_ext.store.read.resumes import Resumes
 from dash_ext.store.read.summary_choice import SummaryUse
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
 AXES = ("step", "time", "metric")
 MAX_NAMES = 64
@@ -82,7 +82,7 @@ def answer(archive: Archive, query: CurveQuery) -> CurveAnswer:
     if query.device:
         readings = Curves(("name",), window=lambda _, steps, times: query.within(times))
         for piece in _named(archive, "resources", query.names, partial(_is_outside, query)):
-            if isinstance(piece, Summary):
+            if isinstance(piece, CurveSummary):
                 readings.take(piece.only(np.array([k[0] == query.device for k in piece.keys])))
             elif len(own := columns.keep(piece, "device", [query.device])):
                 readings.add(own)
@@ -102,12 +102,12 @@ def answer(archive: Archive, query: CurveQuery) -> CurveAnswer:
 
         return shown
 
-    def accepts(summary: Summary) -> bool:
+    def accepts(summary: CurveSummary) -> bool:
         return resumes.leaves_whole(summary) and _is_outside(query, summary)
 
     curves = MetricCurves(window)
     for piece in _named(archive, "metrics", query.names, accepts):
-        if isinstance(piece, Summary):
+        if isinstance(piece, CurveSummary):
             for tail, own in zip((None, piece.attempt), resumes.split(piece), strict=True):
                 curves.of(tail).take(own)
         else:
@@ -129,20 +129,22 @@ def read_resumes(archive: Archive) -> Resumes:
     return resumes
 
 
-def _is_outside(query: AxisQuery, summary: Summary) -> bool:
+def _is_outside(query: AxisQuery, summary: CurveSummary) -> bool:
     if query.axis == "metric":
         return not summary
     return query.is_beside(*(summary.curves[f"{end}_{query.axis}"] for end in ("min", "max")))
 
 
 def _named(
-    archive: Archive, table: str, names: Sequence[str], accepts: Callable[[Summary], bool]
-) -> Iterator[Summary | pa.RecordBatch]:
+    archive: Archive, table: str, names: Sequence[str], accepts: Callable[[CurveSummary], bool]
+) -> Iterator[CurveSummary | pa.RecordBatch]:
     """Those curves' rows, but for those whose summary it `accepts`."""
     use = SummaryUse(needs_detail=False, accepts=lambda one: accepts(one.named(names)))
     for piece in filter(len, archive.cursor(table).read_curves(use)):
         own = (
-            piece.named(names) if isinstance(piece, Summary) else columns.keep(piece, "name", names)
+            piece.named(names)
+            if isinstance(piece, CurveSummary)
+            else columns.keep(piece, "name", names)
         )
         if len(own):
             yield own

@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from dash_ext.aggregates.curves import Curves, Series, Window, lead_worker_first
-from dash_ext.aggregates.gathered_metrics import GatheredMetrics
-from dash_ext.aggregates.worker_curves import WorkerCurves
 from dash_ext.aggregates.worker_selection import WorkerSelection
 from dash_ext.dashboard.metric_order import MetricsPart, arranged
 from dash_ext.findings.facts.trends import Trends
 from dash_ext.records import columns
+from dash_ext.store.ranks.gathered_metrics import GatheredMetrics
+from dash_ext.store.ranks.worker_curves import WorkerCurves
 from dash_ext.store.read.resumes import Resumes
 from dash_ext.store.read.shares import Share, shares
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
 _WAITING_ROWS = 1 << 16
 
@@ -80,7 +80,7 @@ class DashboardMetrics:
         if self._waiting_rows >= _WAITING_ROWS:
             self.settle()
 
-    def take(self, summary: Summary) -> None:
+    def take(self, summary: CurveSummary) -> None:
         """Of one that the resumes leave whole."""
         self.settle()
         self.workers.add(summary.worker)

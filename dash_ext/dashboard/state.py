@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -13,6 +14,7 @@ import pyarrow as pa
 from dash_ext.aggregates.curves import Curves, lead_worker_first
 from dash_ext.aggregates.frames import Part
 from dash_ext.aggregates.reports import Reports
+from dash_ext.aggregates.summarised_ranks import SummarisedRanks
 from dash_ext.aggregates.worker_selection import WorkerSelection
 from dash_ext.dashboard.layers.history import HealthPart, LayerHistory
 from dash_ext.dashboard.layers.origins import origins
@@ -43,8 +45,10 @@ from dash_ext.store.read.resumes import Resumes
 from dash_ext.store.read.shares import shares
 from dash_ext.store.read.summary_choice import SummaryUse
 from dash_ext.store.read.workers import WorkerState
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
+# So many ranks write only every four seconds, and one look at their files serves for this long.
+_SLOW_RANKS, _FRESH_SECONDS = 1024, 1.5
 _JUDGED = ("events", "reports", "parameters", "metrics", "resources", "layers")
 # Each part, and the tables that it is made from.
 PARTS = {
@@ -87,11 +91,14 @@ class DashboardState:
         self._id = uuid.uuid4().hex[:8]
         self._cursors: dict[str, Cursor] = {}
         self._rows: Counter[str] = Counter()
+        self._fresh_until = 0.0
+        self._fresh_tables: set[str] = set()
         self._sent = SentCurves()
         self._reports = reports = Reports()
         self._notices = Notices()
         self._resumes, timeline = Resumes(), Timeline()
         self._metrics = DashboardMetrics(self._resumes, self._selection, compares=False)
+        self._ranks = SummarisedRanks(archive.path, self._selection, self._resumes)
         # How many resumes the metrics were split by.
         self._split_by = 0
         self._highest_sampled = -math.inf
@@ -118,7 +125,7 @@ class DashboardState:
             "tensors": [tensors.add],
         }
         # The tables whose summaries are taken in place of rows, and by what.
-        self._takers: dict[str, tuple[SummaryUse, Callable[[Summary], None]]] = {
+        self._takers: dict[str, tuple[SummaryUse, Callable[[CurveSummary], None]]] = {
             "metrics": (
                 SummaryUse(needs_detail=True, accepts=self._resumes.leaves_whole),
                 lambda summary: self._metrics.take(summary),
@@ -148,7 +155,7 @@ class DashboardState:
             "tensors": tensors.part,
             "media": lambda: MediaPart(series=self.media.series(self._resumes)),
             "workers": lambda: workers_part(run.roster),
-            "across": lambda: across_part(self._metrics.across),
+            "across": lambda: across_part(run.across),
             "findings": lambda: FindingsPart(
                 findings=self._find(), coverage=coverage(run).sentences()
             ),
@@ -194,7 +201,7 @@ class DashboardState:
             state = (info.state, info.status, info.updated, len(self.damage()), len(states))
             state += (info.name, info.label, info.note, *info.tags)
         elif name in ("metrics", "across"):
-            state = (self._split_by, self._metrics.compares)
+            state = (self._split_by, self._metrics.compares, self._ranks.rows * (name == "across"))
         elif name in ("weights", "media"):
             state = (self._split_by,)
         elif name == "layers":
@@ -225,13 +232,17 @@ class DashboardState:
         return self._found
 
     def _catch_up(self, names: list[str]) -> None:
+        tables = dict.fromkeys(table for name in names for table in PARTS[name])
+        if time.monotonic() < self._fresh_until and tables.keys() <= self._fresh_tables:
+            return
         self._found = None
         # Taken first: if it says "finished", every row is there to be read.
         states = self.archive.workers()
         self._info = self.archive.info(states)
         self._selection.heed(states)
         self._run.roster.heed(states)
-        tables = dict.fromkeys(table for name in names for table in PARTS[name])
+        self._ranks.heed(states)
+        self._fresh_tables = set(tables)
         if not tables.keys().isdisjoint(("metrics", "layers", "media")):
             self._read_table("events")
             self._rewind_if_needed()
@@ -243,6 +254,14 @@ class DashboardState:
             self._rewind_if_needed()
             self._read_table("metrics")
         self._metrics.settle()
+        if "reports" in tables:
+            self._run.roster.take_described(self._ranks.reports)
+        if "metrics" in tables:
+            if self._ranks.turn_to_rows():
+                self._read_table("metrics")
+                self._metrics.settle()
+            self._run.across = self._ranks.added_to(self._metrics.across)
+        self._fresh_until = time.monotonic() + _FRESH_SECONDS * (len(states) >= _SLOW_RANKS)
 
     def _rewind_if_needed(self) -> None:
         """Rows are read afresh after a resume that abandons some already taken in, and the
@@ -262,8 +281,7 @@ class DashboardState:
             self._run.samples = RoleSamples()
             self._cursors.pop("layers", None)
             self._rows["layers"], self._highest_sampled = 0, -math.inf
-        self._run.trends, self._run.across = metrics.trends, metrics.across
-        self._run.metrics = metrics.curves.standing
+        self._run.trends, self._run.metrics = metrics.trends, metrics.curves.standing
         self._split_by = len(starts)
 
     def _add_events(self, batch: pa.RecordBatch) -> None:
@@ -299,11 +317,13 @@ class DashboardState:
             self._cursors[table] = self.archive.cursor(table, self._selection.view(table))
         cursor, (use, take) = self._cursors[table], self._takers.get(table, (None, None))
         for piece in filter(len, cursor.read_curves(use) if use else cursor.read()):
-            for reader in [take] if take and isinstance(piece, Summary) else self._readers[table]:
+            for reader in (
+                [take] if take and isinstance(piece, CurveSummary) else self._readers[table]
+            ):
                 reader(piece)
             self._rows[table] += len(piece)
 
-    def _is_before_last_moments(self, summary: Summary) -> bool:
+    def _is_before_last_moments(self, summary: CurveSummary) -> bool:
         own = (one for one in self._run.roster.states if one.worker_id == summary.worker)
         end = next((one.updated for one in own), 0)
         return bool(summary.curves["max_time"].max() < end - KEPT_SECONDS * 1e6)

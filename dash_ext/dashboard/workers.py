@@ -8,11 +8,11 @@ import numpy as np
 from dash_ext.aggregates.envelope import narrowed
 from dash_ext.aggregates.frames import ByteArray, NarrowedArray
 from dash_ext.aggregates.roster import Roster
-from dash_ext.aggregates.worker_curves import WorkerBins, WorkerCurves
 from dash_ext.dashboard.metric_order import interest
 from dash_ext.records.columns import Array
 from dash_ext.records.status import Status
 from dash_ext.store.files.layout import worker_order
+from dash_ext.store.ranks.worker_curves import WorkerBins, WorkerCurves
 from dash_ext.store.read.workers import WorkerState, overall_state
 
 # Of single workers' values, about this many are sent, however many workers and metrics there are.

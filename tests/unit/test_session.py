@@ -6,7 +6,9 @@ import math
 import shutil
 import signal
 import threading
+import warnings
 import weakref
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,7 @@ from torch.optim.optimizer import _global_optimizer_post_hooks
 
 import dash_ext
 from dash_ext.capture.sessions.lifecycle import lifecycle
+from dash_ext.capture.sessions.recorder import Recorder
 from dash_ext.capture.writing import metric_queue
 from dash_ext.frameworks import arrays
 from dash_ext.probes.host import HostProbe
@@ -71,6 +74,8 @@ def test_values_of_every_kind_are_kept_as_given():
         ({"a": 1j}, None, TypeError, "not a complex"),
         ({"a": np.zeros(3)}, None, TypeError, r"shape \(3,\); reduce it"),
         ({"a": torch.zeros(2, 2)}, None, TypeError, r"shape \(2, 2\)"),
+        ({"a": torch.tensor(1j)}, None, TypeError, "not a torch.complex64"),
+        ({"a": torch.zeros(1, device="meta")}, None, TypeError, "must be one real number"),
         ({"a": 10**400}, None, ValueError, "too large"),
         ({"": 1}, None, ValueError, "1 to 1,024 characters"),
         ({"\ud800": 1}, None, ValueError, "not valid Unicode"),
@@ -82,10 +87,37 @@ def test_values_of_every_kind_are_kept_as_given():
 )
 def test_a_wrong_call_raises_at_once_and_records_nothing(values, step, error, words):
     session = dash_ext.start()
-    session.log({"a": 0.0})
+    # After a tensor, later ones take a quicker path.
+    session.log({"a": torch.tensor(0.0)})
     with pytest.raises(error, match=words):
         session.log(values, step)
     assert logged(session) == [("a", 0, 0.0)]
+
+
+def test_numbers_of_every_kind_are_the_same_on_the_quick_path():
+    session, weight = dash_ext.start(), torch.nn.Parameter(torch.tensor([0.1]))
+    values = [
+        weight,
+        weight * 2,
+        torch.tensor(True),
+        torch.tensor(2**40),
+        weight.bfloat16(),
+        3,
+        True,
+    ]
+    row = {f"m{number}": one for number, one in enumerate(values)}
+    wanted = [float(one.item() if torch.is_tensor(one) else one) for one in values]
+    with (
+        warnings.catch_warnings(),
+        mock.patch.object(
+            Recorder, "_log_any", autospec=True, side_effect=Recorder._log_any
+        ) as slow,
+    ):
+        warnings.simplefilter("error")
+        for step in range(3):
+            session.log(row, step)
+    assert [value for *_, value in logged(session)] == wanted * 3
+    assert slow.call_count == 1
 
 
 def test_none_is_left_out_and_the_rest_is_recorded():

@@ -22,6 +22,7 @@ from dash_ext.records.structs import Row
 from dash_ext.records.units import format_bytes
 from dash_ext.store.files import liveness
 from dash_ext.store.files.oom_counter import OomCounter
+from dash_ext.store.ranks.rank_summary import FEW_RANKS
 from dash_ext.store.write.worker_files import Files
 
 # In each cycle the thread writes all that is queued. This is the time from one to the next. A crash
@@ -31,7 +32,7 @@ _WRITE_SECONDS = 0.12
 _BRIEF_SECONDS, _WRITE_SECONDS_AFTER_BRIEF = 0.01, 0.18
 # A larger job's ranks share a file server, and readers pay for each write. So they write only
 # with each heartbeat, and in the largest jobs space those out too.
-_FEW_RANKS, _RANKS_A_SECOND, _LONGEST_SPACING = 16, 256, 4.0
+_RANKS_A_SECOND, _LONGEST_SPACING = 256, 4.0
 # A cycle that takes longer than this is waiting for a disk that hangs: `log` stops waiting for it.
 _STALL_SECONDS = 0.5
 # `flush` and `close` are more patient, since a slow disk may need a while for a large snapshot.
@@ -50,7 +51,7 @@ class Writer:
     def __init__(self, files: Files, metrics: MetricQueue, faults: Faults, world: int = 1) -> None:
         self.files = files
         spacing = min(max(world / _RANKS_A_SECOND, liveness.BEAT_SECONDS), _LONGEST_SPACING)
-        self._spacing = spacing if world > _FEW_RANKS else 0.0
+        self._spacing = spacing if world > FEW_RANKS else 0.0
         # Gives what the heartbeat says about memory; the sampler sets it.
         self.memory: Callable[[], list[liveness.MemoryInUse]] = list
         self.activity: Callable[[], liveness.Activity] = liveness.Activity

@@ -12,7 +12,7 @@ from dash_ext.dashboard.media.recorded import RecordedMedia
 from dash_ext.records.events import Imported, of_kind
 from dash_ext.store.index.catalog import open_archive, signature
 from dash_ext.store.read.kept_metrics import KeptMetrics
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
 
 class ComparedCurve:
@@ -52,7 +52,7 @@ class ComparedSession:
         if self.metrics.rewound():
             self.curves = {}
         for piece in self.metrics.read_curves(needs_detail=True):
-            (self._take if isinstance(piece, Summary) else self._add_metrics)(piece)
+            (self._take if isinstance(piece, CurveSummary) else self._add_metrics)(piece)
             self._rows += len(piece)
         self.media.catch_up()
         return (
@@ -76,7 +76,7 @@ class ComparedSession:
                 curve.envelope.extend(steps, times, values)
                 curve.bins.extend(steps, values)
 
-    def _take(self, summary: Summary) -> None:
+    def _take(self, summary: CurveSummary) -> None:
         for own in summary:
             if curve := self._curve(summary.worker, own.key[0] or ""):
                 curve.envelope.take(own)

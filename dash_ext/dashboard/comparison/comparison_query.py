@@ -20,7 +20,7 @@ from dash_ext.records import columns
 from dash_ext.records.columns import Array
 from dash_ext.records.metric_names import EPOCH, meaning
 from dash_ext.store.read.kept_metrics import KeptMetrics
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
 # Runs are averaged on a grid of integers. An axis that is no step is scaled to this many bits.
 _GRID_BITS = 44
@@ -101,10 +101,10 @@ class CloserCurve:
             return lambda steps, times: steps
         return lambda steps, times: np.full(len(steps), np.nan)
 
-    def _own(self, summary: Summary) -> Summary:
+    def _own(self, summary: CurveSummary) -> CurveSummary:
         return summary.named([self._name] * (summary.worker == self._worker))
 
-    def _is_outside(self, summary: Summary) -> bool:
+    def _is_outside(self, summary: CurveSummary) -> bool:
         """A point without a place has to be counted, so it is not."""
         curves, axis = self._own(summary).curves, self._query.axis
         if axis == "metric":
@@ -120,7 +120,7 @@ class CloserCurve:
         envelope, unmatched = Envelope(smoothed=True), 0
         metrics.rewound()
         for piece in metrics.read_curves(needs_detail=False, accepts=self._is_outside):
-            if isinstance(piece, Summary):
+            if isinstance(piece, CurveSummary):
                 for curve in self._own(piece):
                     envelope.pass_over(curve)
                 continue

@@ -5,8 +5,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from dash_ext.aggregates.doubling_bins import DoublingBins, doublings
 from dash_ext.records.columns import Array
+from dash_ext.store.summaries.doubling_bins import DoublingBins, doublings
 from dash_ext.store.summaries.summary import SummarisedCurve
 
 # About one for each pixel of a wide chart.

@@ -11,7 +11,6 @@ from dash_ext.aggregates.envelope import Points
 from dash_ext.aggregates.frames import Part
 from dash_ext.aggregates.reports import Reports
 from dash_ext.aggregates.roster import Roster
-from dash_ext.aggregates.worker_curves import WorkerCurves
 from dash_ext.findings.facts.checkpoints import Checkpoints
 from dash_ext.findings.facts.last_moments import LastMoments
 from dash_ext.findings.facts.layer_samples import RoleSamples
@@ -20,6 +19,7 @@ from dash_ext.records.events import CellEnd, CellStart, Event
 from dash_ext.records.evidence.checks import Silenced
 from dash_ext.records.evidence.data import Fit
 from dash_ext.records.evidence.non_finite import NonFiniteOrigin
+from dash_ext.store.ranks.worker_curves import WorkerCurves
 from dash_ext.store.read.archive import SessionInfo
 from dash_ext.store.read.resumes import Resumes
 

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from dash_ext.aggregates.curves import points_by_curve
-from dash_ext.aggregates.doubling_bins import DoublingBins
 from dash_ext.records import automatic, columns
 from dash_ext.records.columns import Array
 from dash_ext.records.metric_names import LOSS, meaning
 from dash_ext.store.files.layout import rank_of
+from dash_ext.store.summaries.doubling_bins import DoublingBins
 from dash_ext.store.summaries.non_finite_stretches import NonFiniteStretch, extended, followed_by
-from dash_ext.store.summaries.summary import SummarisedCurve, Summary
+from dash_ext.store.summaries.summary import CurveSummary, SummarisedCurve
 from dash_ext.store.summaries.thinning import RULES_BUCKETS
 
 _MAX_TRENDS, _MAX_FURTHER_WORKERS = 64, 8
@@ -167,7 +167,7 @@ class Trends:
             if trend := self._trend(worker, name):
                 trend.extend(steps, values)
 
-    def take(self, summary: Summary) -> None:
+    def take(self, summary: CurveSummary) -> None:
         wanted = {name for (name,) in summary.keys if name and meaning(name).is_followed}
         for curve in summary.named(wanted):
             if trend := self._trend(summary.worker, str(curve.key[0])):

@@ -1,8 +1,8 @@
 """The ranks of a job differ in software or settings, which can change results or hang it."""
 
-from dash_ext.aggregates.rank_facts import Difference
 from dash_ext.findings.facts.wording import capital, named
 from dash_ext.findings.rule import Finding, Findings, Link, Rule, Run
+from dash_ext.store.ranks.rank_facts import Difference
 
 _MOST_LISTED, _MOST_VALUES, _LONGEST_VALUE = 8, 3, 80
 

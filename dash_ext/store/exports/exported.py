@@ -20,7 +20,7 @@ from dash_ext.store.read.shares import shares
 from dash_ext.store.read.summary_choice import SummaryUse, chosen, neighbours_joined
 from dash_ext.store.read.tail import BlockRun, Summarised, Tail, read_heading
 from dash_ext.store.read.workers import WorkerState
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
 # The `table` label of the one-file export.
 WHOLE_SESSION = "session"
@@ -105,7 +105,7 @@ class _ExportCursor:
     def read(self) -> Iterator[pa.RecordBatch]:
         return (piece.batch for piece in self._pieces() if isinstance(piece, PlacedRows))
 
-    def read_curves(self, use: SummaryUse) -> Iterator[Summary | pa.RecordBatch]:
+    def read_curves(self, use: SummaryUse) -> Iterator[CurveSummary | pa.RecordBatch]:
         pieces = self._pieces(use)
         return neighbours_joined(p.batch if isinstance(p, PlacedRows) else p for p in pieces)
 
@@ -118,7 +118,7 @@ class _ExportCursor:
                 yield Summarised(name, content)
         yield from (piece for piece in self._pieces() if isinstance(piece, PlacedRows))
 
-    def _pieces(self, use: SummaryUse | None = None) -> Iterator[PlacedRows | Summary]:
+    def _pieces(self, use: SummaryUse | None = None) -> Iterator[PlacedRows | CurveSummary]:
         path, self._path = self._path, None
         if path is None:
             return
@@ -147,7 +147,7 @@ class _ExportCursor:
 
     def _summaries(
         self, file: BinaryIO, blocks: list[BlockPlace], use: SummaryUse
-    ) -> dict[int, tuple[int, Summary]]:
+    ) -> dict[int, tuple[int, CurveSummary]]:
         """A summary follows the last block that it stands for."""
         following = [b for a, b in pairwise([*blocks, None]) if a and a.label == self._table]
 

@@ -47,6 +47,15 @@ def _seal(label: str, start: int, end: int, first_row: int, rows: int) -> bytes:
 _BLANK = _seal("", 0, 0, 0, 0)
 
 
+def _next_seal(data: bytes, start: int) -> re.Match[bytes] | None:
+    """`find` is many times quicker than a pattern's own search."""
+    while (start := data.find(b"DASHSEAL:", start)) >= 0:
+        if seal := _SEAL.match(data, start):
+            return seal
+        start += 1
+    return None
+
+
 class _Buffer:
     """A file whose bytes are handed on without a copy, since fresh memory is slow to touch."""
 
@@ -151,7 +160,7 @@ def scan(file: BinaryIO, offset: int = 0, *, joined: bool = False) -> Iterator[B
         window = file.read(min(_WINDOW, size - position))
         searched = 0
         # The body of an intact block is not searched.
-        while match := _SEAL.search(window, max(searched, offset - position)):
+        while match := _next_seal(window, max(searched, offset - position)):
             searched = match.end()
             if block := _block(file, window, position, match, offset, size):
                 if joined and block.label != OPEN and position <= block.start:
@@ -170,7 +179,7 @@ def block_at(file: BinaryIO, place: BlockPlace) -> Block | None:
         return None
     file.seek(place.start)
     data = file.read(place.end - place.start)
-    seal = _SEAL.search(data)
+    seal = _next_seal(data, 0)
     block = seal and _block(file, data, place.start, seal, place.start, place.end)
     return block if block and block[:5] == place else None
 
@@ -219,7 +228,7 @@ def _block(
 def _with_followers(first: Block, label: bytes, window: bytes, position: int) -> Block:
     """As far as intact blocks follow without a gap. A live file has thousands, each small."""
     view, end, last = memoryview(window), first.end - position, None
-    while (seal := _SEAL.search(window, end)) and seal[1] == label:
+    while (seal := _next_seal(window, end)) and seal[1] == label:
         at, after = seal.span(6)
         stop = int(seal[3], 16) - position
         if int(seal[2], 16) - position != end or not after <= stop <= len(window):

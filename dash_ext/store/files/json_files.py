@@ -13,9 +13,9 @@ from dash_ext.store.files import atomic
 
 Record = TypeVar("Record")
 
-# Ours are a few hundred bytes. This bounds what a stranger's file of the same name can cost.
+# Ours are a few kilobytes at most. This bounds what a stranger's file of the same name can cost.
 _MAX_BYTES = 1 << 20
-_USUAL_BYTES = 4 << 10
+_USUAL_BYTES = 32 << 10
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _PAUSES = (0.001, 0.01)
 _BODY_AT = len('{"crc32":"00000000","body":')

@@ -79,6 +79,8 @@ class Heartbeat:
     seconds: float | None = None
     idle: bool = False
     oom: OomCounter | None = None
+    # Of a rank of a large job: by table, what stands for its rows.
+    summary: dict[str, Any] = field(default_factory=dict)
 
     def write(self, folder: Path) -> None:
         try:

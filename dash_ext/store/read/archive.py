@@ -13,7 +13,7 @@ from dash_ext.store.files.liveness import MemoryInUse
 from dash_ext.store.read.summary_choice import SummaryUse
 from dash_ext.store.read.tail import Summarised
 from dash_ext.store.read.workers import WorkerState
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Cursor(Protocol):
         Each batch is of one attempt of one worker, unless the view `mixes` them.
         """
 
-    def read_curves(self, use: SummaryUse) -> Iterator[Summary | pa.RecordBatch]:
+    def read_curves(self, use: SummaryUse) -> Iterator[CurveSummary | pa.RecordBatch]:
         """In place of `read`, for metrics and resources: summaries, where there are any of use."""
 
     def read_summaries(self) -> Iterator[Summarised | PlacedRows]:

@@ -23,7 +23,7 @@ from dash_ext.store.read.configs import SessionConfig
 from dash_ext.store.read.kept_metrics import KeptMetrics
 from dash_ext.store.read.session_folder import SessionFolder
 from dash_ext.store.summaries.from_rows import SortedRows
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
 FILE = "digest.json"
 STATISTICS = ("last", "min", "max")
@@ -69,7 +69,7 @@ class Digester:
             self._metrics = {}
         for piece in self._rows.read_curves(needs_detail=False):
             self._add(
-                piece if isinstance(piece, Summary) else SortedRows(piece, "metrics").summary()
+                piece if isinstance(piece, CurveSummary) else SortedRows(piece, "metrics").summary()
             )
         metrics = {name: list(map(json.dumps, one[1:])) for name, one in self._metrics.items()}
         config = {name: _cut(text) for name, text in self._config.lines}
@@ -77,7 +77,7 @@ class Digester:
         whole = {name: text for name, text in self._config.lines if len(text) > _MAX_VALUE}
         return Digest(config, metrics, None, sorted(self._config.only_seen), strings, whole)
 
-    def _add(self, summary: Summary) -> None:
+    def _add(self, summary: CurveSummary) -> None:
         ends = summary.curves[["last", "min", "max"]].tolist()
         for (name,), (last, low, high) in zip(summary.keys, ends, strict=True):
             if name is not None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 from dash_ext.store.read.archive import Archive, WorkerFilter
 from dash_ext.store.read.resumes import Resumes
 from dash_ext.store.read.summary_choice import SummaryUse
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
 
 class KeptMetrics:
@@ -34,13 +34,17 @@ class KeptMetrics:
         return filter(len, map(self.resumes.standing, filter(len, self._metrics.read())))
 
     def read_curves(
-        self, *, needs_detail: bool, accepts: Callable[[Summary], bool] = lambda _: True
-    ) -> Iterator[Summary | pa.RecordBatch]:
+        self, *, needs_detail: bool, accepts: Callable[[CurveSummary], bool] = lambda _: True
+    ) -> Iterator[CurveSummary | pa.RecordBatch]:
         """In place of `read`, with summaries for the rows that have one."""
         resumes = self.resumes
         use = SummaryUse(needs_detail, lambda one: resumes.leaves_whole(one) and accepts(one))
         for piece in self._metrics.read_curves(use):
-            own = resumes.split(piece)[0] if isinstance(piece, Summary) else resumes.standing(piece)
+            own = (
+                resumes.split(piece)[0]
+                if isinstance(piece, CurveSummary)
+                else resumes.standing(piece)
+            )
             if len(own):
                 yield own
 

@@ -1,10 +1,7 @@
 """Decoding many workers' new rows in one call. A call for each would cost more than their rows."""
 
 import contextlib
-import functools
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -14,15 +11,13 @@ from dash_ext.records import columns, tables
 from dash_ext.records.errors import FormatError
 from dash_ext.store.files import checksummed_ipc
 from dash_ext.store.read.tail import BlockRun, Summarised
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
 # Rows that are checked and not decoded, or what stands for them.
-Piece: TypeAlias = BlockRun | Summarised | Summary
+Piece: TypeAlias = BlockRun | Summarised | CurveSummary
 
 # A pool is full at either of these, since a larger one loses more to page faults than it saves.
 _POOL_BYTES, _POOL_ROWS = 2 << 20, 1 << 17
-# So many full pools wait for the other core, while this one checks the blocks of the next.
-_AHEAD = 2
 
 
 def alone(piece: Piece, table: str) -> pa.RecordBatch:
@@ -38,8 +33,8 @@ def pooled(pieces: Iterator[Piece], table: str, damage: list[str]) -> Iterator[p
     handed on. A file that cannot be decoded is added to `damage` too.
     """
     errors: list[Exception] = []
-    for pool, batch in _decoded(_pools(pieces, errors), table):
-        if batch is not None:
+    for pool in _pools(pieces, errors):
+        if (batch := _together(pool.runs, table)) is not None:
             yield batch
             continue
         for piece in pool.pieces:
@@ -99,24 +94,6 @@ def _pools(pieces: Iterator[Piece], errors: list[Exception]) -> Iterator[_Pool]:
     yield pool
 
 
-def _decoded(pools: Iterator[_Pool], table: str) -> Iterator[tuple[_Pool, pa.RecordBatch | None]]:
-    """Each pool with its batch, if it makes one. A live update fills none, and starts no thread."""
-    coming: deque[tuple[_Pool, Callable[[], pa.RecordBatch | None]]] = deque()
-    with ThreadPoolExecutor(1, "dash_ext-decode") as helper:
-        for pool in pools:
-            result: Callable[[], pa.RecordBatch | None]
-            result, ahead = functools.partial(_together, pool.runs, table), 0
-            if pool.is_full and len(pool.runs) > 1:
-                # No thread may start while the interpreter exits, and exports are made then.
-                with contextlib.suppress(RuntimeError):
-                    result, ahead = helper.submit(result).result, _AHEAD
-            coming.append((pool, result))
-            while len(coming) > ahead:
-                first, result = coming.popleft()
-                yield first, result()
-        yield from ((pool, result()) for pool, result in coming)
-
-
 def _together(runs: list[BlockRun], table: str) -> pa.RecordBatch | None:
     """None unless there are several, and all are as their seals say."""
     if len(runs) < 2:
@@ -130,8 +107,7 @@ def _together(runs: list[BlockRun], table: str) -> pa.RecordBatch | None:
         stored = checksummed_ipc.decode(messages)
         if len(stored) == sum(counts) and {"worker_id", "attempt"}.isdisjoint(stored.schema.names):
             batch = _with_owners(checksummed_ipc.as_batch(stored), runs, counts)
-            batch = tables.complete(batch, table, runs[0].heading.labels)
-            return _with_coded_names(batch) if table == "metrics" else batch
+            return tables.complete(batch, table, runs[0].heading.labels)
     return None
 
 
@@ -146,9 +122,3 @@ def _with_owners(batch: pa.RecordBatch, runs: list[BlockRun], counts: list[int])
     names = columns.build(list(numbers), pa.string())
     workers = pa.DictionaryArray.from_arrays(codes, names, safe=False)
     return batch.append_column("worker_id", workers).append_column("attempt", attempt)
-
-
-def _with_coded_names(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Every reader of metrics needs that, and here it is done on the other core."""
-    position = batch.schema.get_field_index("name")
-    return batch.set_column(position, "name", batch[position].dictionary_encode())

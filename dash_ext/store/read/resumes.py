@@ -9,7 +9,7 @@ from dash_ext.records import columns
 from dash_ext.records.columns import Array
 from dash_ext.records.events import Event, Resume, of_kind
 from dash_ext.store.files.layout import FORK_PREFIX, MAIN_WORKER
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
 
 def _resumed(worker: str) -> str:
@@ -53,6 +53,13 @@ class Resumes:
             if at > attempt or (at == attempt and until)
         ]
 
+    def cut(self, worker: str, attempt: int, name: str) -> float | None:
+        """The step from which its rows are abandoned, or None if that depends on their times."""
+        later = self._since(worker, attempt)
+        if any(end != np.inf for _, end in later):
+            return None
+        return min((one.names.get(name, one.step) for one, _ in later), default=np.inf)
+
     def abandons(
         self, worker: str, attempt: int, time: int, step: int | None, name: str = ""
     ) -> bool:
@@ -77,7 +84,7 @@ class Resumes:
             flags |= (steps >= first) & (times < end)
         return flags if flags.any() else None
 
-    def abandoned_curves(self, summary: Summary) -> Array | None:
+    def abandoned_curves(self, summary: CurveSummary) -> Array | None:
         """A flag for each, or None if only a part of one may be."""
         curves = summary.curves
         wholly, partly = np.zeros((2, len(curves)), bool)
@@ -89,10 +96,10 @@ class Resumes:
             partly |= (curves["max_step"] >= first) & (curves["min_time"] < end)
         return None if (partly & ~wholly).any() else wholly
 
-    def leaves_whole(self, summary: Summary) -> bool:
+    def leaves_whole(self, summary: CurveSummary) -> bool:
         return self.abandoned_curves(summary) is not None
 
-    def split(self, summary: Summary) -> tuple[Summary, Summary]:
+    def split(self, summary: CurveSummary) -> tuple[CurveSummary, CurveSummary]:
         """The curves that stand and those that are abandoned, of one that `leaves_whole`."""
         abandoned = self.abandoned_curves(summary)
         assert abandoned is not None

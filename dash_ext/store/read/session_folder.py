@@ -18,7 +18,7 @@ from dash_ext.store.read.streams import Stream
 from dash_ext.store.read.summary_choice import SummaryUse, neighbours_joined
 from dash_ext.store.read.tail import BlockRun, Summarised, Tail
 from dash_ext.store.read.workers import WorkerState, duration, overall_state, overall_status, survey
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
 
 def is_session(path: Path) -> bool:
@@ -93,10 +93,10 @@ class _FolderCursor:
     def read(self) -> Iterator[pa.RecordBatch]:
         return cast(Iterator[pa.RecordBatch], self._decoded(self._pieces()))
 
-    def read_curves(self, use: SummaryUse) -> Iterator[Summary | pa.RecordBatch]:
+    def read_curves(self, use: SummaryUse) -> Iterator[CurveSummary | pa.RecordBatch]:
         return neighbours_joined(self._decoded(self._pieces(use=use)))
 
-    def _decoded(self, pieces: Iterator[Piece]) -> Iterator[Summary | pa.RecordBatch]:
+    def _decoded(self, pieces: Iterator[Piece]) -> Iterator[CurveSummary | pa.RecordBatch]:
         if self._view and self._view.mixes:
             return pooled(pieces, self._table, self._damage)
         return (alone(piece, self._table) for piece in pieces)

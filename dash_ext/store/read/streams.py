@@ -14,7 +14,7 @@ from dash_ext.store.read.pooled_decoding import Piece
 from dash_ext.store.read.summary_choice import SummaryUse, chosen
 from dash_ext.store.read.tail import Summarised, Tail
 from dash_ext.store.read.workers import WorkerState
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
 
 class Stream:
@@ -59,6 +59,10 @@ class Stream:
         # Most often they are at the end of the file that we have been reading.
         if is_following and self._file and self._tail and (file := self._open(self._file)):
             yield from self._read_file(self._tail, file)
+        # Or they are all in its first file, and its folder need not be listed.
+        if seen is None and not self.use and state.status in (Status.RUNNING, Status.FINISHED):
+            yield from self._read_segment()
+            has_changed = state.attempt != self._worker.attempt
         if has_changed or self._rows < told:
             yield from self.read()
 
@@ -104,7 +108,7 @@ class Stream:
             self._number += 1
             self._file, self._tail, self._cut_short = None, None, False
 
-    def _summaries(self, listed: dict[int, str]) -> dict[int, tuple[int, Summary]]:
+    def _summaries(self, listed: dict[int, str]) -> dict[int, tuple[int, CurveSummary]]:
         if self.use is None:
             return {}
 

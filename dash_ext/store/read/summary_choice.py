@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from dash_ext.store.summaries import encoding, merging
-from dash_ext.store.summaries.summary import Summary
+from dash_ext.store.summaries.summary import CurveSummary
 
 Rows = TypeVar("Rows")
 # More are not held at once.
@@ -17,9 +17,9 @@ class SummaryUse:
     """What a reader needs of a summary."""
 
     needs_detail: bool
-    accepts: Callable[[Summary], bool] = lambda _: True
+    accepts: Callable[[CurveSummary], bool] = lambda _: True
 
-    def of(self, stored: dict[str, Any], table: str) -> Summary | None:
+    def of(self, stored: dict[str, Any], table: str) -> CurveSummary | None:
         if self.needs_detail and "points" not in stored:
             return None
         summary = encoding.decoded(stored, table)
@@ -33,7 +33,7 @@ class SummaryUse:
 
 def chosen(
     places: range, stored_at: Callable[[int], list[dict[str, Any]]], use: SummaryUse, table: str
-) -> dict[int, tuple[int, Summary]]:
+) -> dict[int, tuple[int, CurveSummary]]:
     """By the first of the segments or blocks that it stands for: the one after them, and itself.
 
     A summary is stored with the last of them, so the search goes from the end.
@@ -50,15 +50,15 @@ def chosen(
     return found
 
 
-def neighbours_joined(pieces: Iterable[Summary | Rows]) -> Iterator[Summary | Rows]:
+def neighbours_joined(pieces: Iterable[CurveSummary | Rows]) -> Iterator[CurveSummary | Rows]:
     """Readers work a curve at a time, and joining does all at once."""
-    held: list[Summary] = []
+    held: list[CurveSummary] = []
     for piece in pieces:
-        owner = (piece.worker, piece.attempt) if isinstance(piece, Summary) else None
+        owner = (piece.worker, piece.attempt) if isinstance(piece, CurveSummary) else None
         if held and (owner != (held[0].worker, held[0].attempt) or len(held) >= _MOST_JOINED):
             yield merging.joined(held)
             held = []
-        if isinstance(piece, Summary):
+        if isinstance(piece, CurveSummary):
             held.append(piece)
         else:
             yield piece

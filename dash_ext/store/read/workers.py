@@ -53,6 +53,8 @@ class WorkerState:
     silent: bool | None = None
     # Of one that is killed or unknown, if it recorded the count.
     oom: OomKills | None = None
+    # As in its heartbeat.
+    summary: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def has_stopped_reporting(self) -> bool:
@@ -60,7 +62,9 @@ class WorkerState:
         return self.status == Status.UNKNOWN and bool(self.silent)
 
     def described(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "rows"}
+        fields = vars(self).copy()
+        del fields["rows"], fields["summary"]
+        return fields
 
 
 @functools.lru_cache(maxsize=4096)
@@ -98,6 +102,7 @@ def _state(worker: Worker, beat: Heartbeat, silent: bool | None) -> WorkerState:
         beat.seconds,
         silent=silent,
         oom=oom_counter.since(beat.oom, beat.time, folder, is_gone=is_gone) if is_lost else None,
+        summary=beat.summary,
     )
 
 

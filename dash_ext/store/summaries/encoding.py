@@ -9,20 +9,27 @@ import pyarrow as pa
 
 from dash_ext.records.columns import Array
 from dash_ext.store.summaries.non_finite_stretches import NonFiniteStretch
-from dash_ext.store.summaries.summary import BUCKET, CURVE, CURVE_COLUMNS, POINT, Detail, Summary
+from dash_ext.store.summaries.summary import (
+    BUCKET,
+    CURVE,
+    CURVE_COLUMNS,
+    POINT,
+    CurveSummary,
+    Detail,
+)
 
 # It bounds what a file that was made to mislead can ask for.
 _MOST_BYTES = 256 << 20
 # The bits of a double that single precision lacks.
 _LOW_BITS = (1 << 29) - 1
-_MALFORMED = (LookupError, TypeError, ValueError, OverflowError, OSError, pa.ArrowException)
+MALFORMED = (LookupError, TypeError, ValueError, OverflowError, OSError, pa.ArrowException)
 
 
-def _packed(data: bytes) -> list[Any]:
+def packed(data: bytes) -> list[Any]:
     return [len(data), base64.b64encode(pa.compress(data, "zstd")).decode()]
 
 
-def _unpacked(size: int, text: str) -> pa.Buffer:
+def unpacked(size: int, text: str) -> pa.Buffer:
     if not 0 <= size <= _MOST_BYTES:
         raise ValueError("too large")
     return pa.decompress(base64.b64decode(text), size, "zstd")
@@ -33,18 +40,18 @@ def _transposed(records: Array) -> bytes:
     return records.view(np.uint8).reshape(len(records), -1).T.tobytes()
 
 
-def _records(packed: list[Any], kind: np.dtype[Any]) -> Array:
-    planes = np.frombuffer(_unpacked(*packed), np.uint8).reshape(kind.itemsize, -1)
+def _records(stored: list[Any], kind: np.dtype[Any]) -> Array:
+    planes = np.frombuffer(unpacked(*stored), np.uint8).reshape(kind.itemsize, -1)
     return np.ascontiguousarray(planes.T).reshape(-1).view(kind)
 
 
-def encoded(summary: Summary) -> dict[str, Any]:
+def encoded(summary: CurveSummary) -> dict[str, Any]:
     labels = [summary.worker, summary.attempt, summary.keys, summary.latest, summary.broken]
     fields = {"labels": json.dumps(labels).encode(), "curves": _transposed(summary.curves)}
     if summary.detail is not None:
         fields["points"] = _transposed(_narrowed(summary.detail.points, summary.curves))
         fields["buckets"] = _transposed(summary.detail.buckets)
-    return {name: _packed(data) for name, data in fields.items()}
+    return {name: packed(data) for name, data in fields.items()}
 
 
 def _narrowed(points: Array, curves: Array) -> Array:
@@ -57,12 +64,10 @@ def _narrowed(points: Array, curves: Array) -> Array:
     return points
 
 
-def decoded(fields: dict[str, Any], table: str) -> Summary | None:
+def decoded(fields: dict[str, Any], table: str) -> CurveSummary | None:
     """Without its detail. None if it is malformed."""
     try:
-        worker, attempt, keys, latest, broken = json.loads(
-            _unpacked(*fields["labels"]).to_pybytes()
-        )
+        worker, attempt, keys, latest, broken = json.loads(unpacked(*fields["labels"]).to_pybytes())
         curves = _records(fields["curves"], CURVE)
         strings = [list(map(tuple, each)) for each in (keys, latest)]
         stretches = [one and NonFiniteStretch(*one) for one in broken]
@@ -73,13 +78,13 @@ def decoded(fields: dict[str, Any], table: str) -> Summary | None:
             and (curves["count"] >= np.maximum(1, curves["finite"])).all()
             and (curves["finite"] >= 0).all()
         )
-        found = Summary(str(worker), int(attempt), strings[0], strings[1], stretches, curves)
-    except _MALFORMED:
+        found = CurveSummary(str(worker), int(attempt), strings[0], strings[1], stretches, curves)
+    except MALFORMED:
         return None
     return found if is_sound else None
 
 
-def decoded_detail(fields: dict[str, Any], summary: Summary) -> Detail | None:
+def decoded_detail(fields: dict[str, Any], summary: CurveSummary) -> Detail | None:
     """None if there is none, or it does not fit the summary."""
     try:
         points, buckets = _records(fields["points"], POINT), _records(fields["buckets"], BUCKET)
@@ -94,6 +99,6 @@ def decoded_detail(fields: dict[str, Any], summary: Summary) -> Detail | None:
             and (points["place"] < counts[points["curve"]]).all()
             and (points["place"] >= np.maximum(0, points["skipped"] - 1)).all()
         )
-    except _MALFORMED:
+    except MALFORMED:
         return None
     return Detail(points, buckets) if is_sound else None

@@ -9,7 +9,14 @@ from dash_ext.records.grouping import combinations, sorting
 from dash_ext.store.summaries import thinning
 from dash_ext.store.summaries.moving_sums import WEIGHTS, sums_at
 from dash_ext.store.summaries.non_finite_stretches import NonFiniteStretch, extended
-from dash_ext.store.summaries.summary import BUCKET, CURVE, CURVE_COLUMNS, POINT, Detail, Summary
+from dash_ext.store.summaries.summary import (
+    BUCKET,
+    CURVE,
+    CURVE_COLUMNS,
+    POINT,
+    CurveSummary,
+    Detail,
+)
 
 
 class SortedRows:
@@ -32,7 +39,7 @@ class SortedRows:
         self._is_sound = bool(self._finite.all())
         self._latest = [tuple(rows[name][row].as_py() for name in latest) for row in lasts]
 
-    def summary(self, buckets: tuple[Array, Array] | None = None) -> Summary:
+    def summary(self, buckets: tuple[Array, Array] | None = None) -> CurveSummary:
         """With detail if given each curve's count before these rows, and its buckets' width."""
         starts, values, curves = self._starts, self._values, np.zeros(len(self.keys), CURVE)
         curves["count"] = curves["finite"] = self.counts
@@ -45,7 +52,9 @@ class SortedRows:
         with np.errstate(all="ignore"):
             detail = self._detail(*buckets) if buckets else None
             self._add_sums(curves, detail.points if detail else np.zeros(0, POINT))
-        return Summary(*self._owner, self.keys, self._latest, self._broken(curves), curves, detail)
+        return CurveSummary(
+            *self._owner, self.keys, self._latest, self._broken(curves), curves, detail
+        )
 
     def _broken(self, curves: Array) -> list[NonFiniteStretch | None]:
         broken: list[NonFiniteStretch | None] = [None] * len(curves)

@@ -9,7 +9,7 @@ from dash_ext.records.columns import Array
 from dash_ext.store.summaries import thinning
 from dash_ext.store.summaries.moving_sums import left_after
 from dash_ext.store.summaries.non_finite_stretches import NonFiniteStretch, followed_by
-from dash_ext.store.summaries.summary import BUCKET, CURVE, TOTALS, Detail, Summary
+from dash_ext.store.summaries.summary import BUCKET, CURVE, TOTALS, CurveSummary, Detail
 
 _EXTREMES = {
     f"{end}{of}": pick
@@ -18,7 +18,7 @@ _EXTREMES = {
 }
 
 
-def joined(parts: Sequence[Summary]) -> Summary:
+def joined(parts: Sequence[CurveSummary]) -> CurveSummary:
     """Of rows that follow one another. It has detail if all of them have."""
     if len(parts) == 1:
         return parts[0]
@@ -75,7 +75,7 @@ def _by_curve(parts: Sequence[Array]) -> Array:
     return whole.take(np.argsort(whole["curve"], kind="stable"))
 
 
-def coarsened(summary: Summary, before: Array, widths: Array) -> Summary:
+def coarsened(summary: CurveSummary, before: Array, widths: Array) -> CurveSummary:
     """Each curve has had so many points `before` it, and gets buckets of that width."""
     if summary.detail is None:
         return summary

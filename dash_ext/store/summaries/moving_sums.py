@@ -25,7 +25,7 @@ _LEAST_EXPONENT = -700
 def left_after(points: Array) -> Array:
     """The share of a sum that outlasts so many points, with a last axis for the weights."""
     exponents = np.multiply.outer(points, np.log(_WEIGHTS))
-    left = np.zeros_like(exponents)
+    left: Array = np.zeros_like(exponents)
     np.exp(exponents, out=left, where=exponents > _LEAST_EXPONENT)
     return left
 

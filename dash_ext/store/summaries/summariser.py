@@ -15,7 +15,7 @@ from dash_ext.records.columns import Array
 from dash_ext.records.metric_names import meaning
 from dash_ext.store.summaries import encoding, merging, thinning
 from dash_ext.store.summaries.from_rows import SortedRows
-from dash_ext.store.summaries.summary import CURVE_COLUMNS, Strings, Summary
+from dash_ext.store.summaries.summary import CURVE_COLUMNS, CurveSummary, Strings
 from dash_ext.store.summaries.thinning import RULES_BUCKETS
 
 # A summary is stored if it has at least so many rows for each record, which takes about 20 bytes.
@@ -29,7 +29,7 @@ class _Span(NamedTuple):
     segments: int
     # In whatever units its reader counts.
     length: int
-    summary: Summary
+    summary: CurveSummary
 
 
 class Summariser:
@@ -69,7 +69,7 @@ class Summariser:
             if len(one) >= _ROWS_A_CURVE * len(one.keys)
         ]
 
-    def _summarised(self, rows: SortedRows, is_last: bool) -> Summary:
+    def _summarised(self, rows: SortedRows, is_last: bool) -> CurveSummary:
         self._counts.update(dict(zip(rows.keys, rows.counts.tolist(), strict=True)))
         if len(self._counts) > thinning.MOST_SHARING:
             return rows.summary()
@@ -95,7 +95,7 @@ class Summariser:
             whole = merging.coarsened(whole, *self._buckets(whole.keys, whole.curves["count"]))
         return _Span(sum(one.segments for one in parts), sum(one.length for one in parts), whole)
 
-    def _is_cheap(self, summary: Summary, rows_a_point: int) -> bool:
+    def _is_cheap(self, summary: CurveSummary, rows_a_point: int) -> bool:
         if summary.detail is None:
             return False
         counts = summary.curves["count"]
@@ -107,5 +107,5 @@ def _fits(counts: Array, widths: Array, rows_a_point: int) -> bool:
     return bool((3 * -(-counts // widths) + 4).sum() * rows_a_point <= counts.sum())
 
 
-def _brief(summary: Summary) -> Summary:
+def _brief(summary: CurveSummary) -> CurveSummary:
     return replace(summary, detail=None)

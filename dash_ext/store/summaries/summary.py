@@ -68,7 +68,7 @@ _NO_DETAIL = Detail(np.zeros(0, POINT), np.zeros(0, BUCKET))
 
 
 @dataclass(frozen=True)
-class Summary:
+class CurveSummary:
     worker: str
     attempt: int
     # These four have an entry for each curve, in the order in which the curves first appear.
@@ -87,7 +87,7 @@ class Summary:
         own = (np.split(a, a["curve"].searchsorted(numbers)) for a in self.detail or _NO_DETAIL)
         return map(SummarisedCurve, self.keys, self.latest, self.curves, self.broken, *own)
 
-    def only(self, wanted: Array) -> "Summary":
+    def only(self, wanted: Array) -> "CurveSummary":
         """`wanted` has a flag for each curve."""
         if wanted.all():
             return self
@@ -104,5 +104,5 @@ class Summary:
             detail=Detail(*parts) if parts else None,
         )
 
-    def named(self, names: Container[str]) -> "Summary":
+    def named(self, names: Container[str]) -> "CurveSummary":
         return self.only(np.array([key[-1] in names for key in self.keys], bool))

@@ -9,6 +9,7 @@ import pyarrow as pa
 from dash_ext.store.files import layout, liveness
 from dash_ext.store.files.layout import Identity, Worker
 from dash_ext.store.files.liveness import Heartbeat
+from dash_ext.store.ranks.rank_summary import FEW_RANKS, RankSummariser
 from dash_ext.store.read import digest
 from dash_ext.store.summaries.summariser import Summariser
 from dash_ext.store.write.compaction import compact
@@ -54,6 +55,7 @@ class WorkerFiles:
         self._segments: dict[str, SegmentWriter] = {}
         self._uncompacted: list[tuple[Path, str]] = []
         self._summarisers: dict[str, Summariser] = {}
+        self._rank = RankSummariser(worker, world) if world and world > FEW_RANKS else None
 
     @property
     def waiting_bytes(self) -> int:
@@ -63,6 +65,8 @@ class WorkerFiles:
         if table not in self._segments:
             self._segments[table] = SegmentWriter(self.identity.session_id, self.worker, table)
         self._segments[table].append(batch)
+        if self._rank:
+            self._rank.add(table, batch)
 
     def write(self) -> None:
         for segment in self._segments.values():
@@ -88,7 +92,9 @@ class WorkerFiles:
 
     def _write_heartbeat(self, heartbeat: Heartbeat) -> None:
         rows = {table: segment.written_rows for table, segment in self._segments.items()}
-        dataclasses.replace(heartbeat, rows=rows, world=self._world).write(self.worker.folder)
+        summary = self._rank.described(rows) if self._rank else {}
+        whole = dataclasses.replace(heartbeat, rows=rows, world=self._world, summary=summary)
+        whole.write(self.worker.folder)
 
     def summarise(self) -> None:
         """Leave what a table of sessions needs, once every row is in its final file."""

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.receiver import Receiver
+from tests.end_to_end.away.receiver import Receiver
 
 
 @pytest.fixture

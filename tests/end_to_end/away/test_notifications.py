@@ -11,9 +11,9 @@ import pytest
 import dash_ext
 from dash_ext import cli
 from dash_ext.notifications import outbox
+from tests.end_to_end.away.receiver import SECRET, Receiver
 from tests.support import jobs
 from tests.support.processes import isolated_environment, run_script, script, wait_for
-from tests.support.receiver import SECRET, Receiver
 from tests.support.server import Served, Server
 
 LOGS = """

@@ -125,6 +125,22 @@ class Job:
         if ago:
             os.utime(file, (time.time() - ago,) * 2)
 
+    def beat_in(self, session):
+        """Renew the heartbeats there. One process takes a while to write those of thousands."""
+        for file in session.glob(f"workers/*/{liveness.HEARTBEAT_FILE}"):
+            write_note(file, read_note(file) | {"time": liveness.now()})
+
+    def resume(self, step):
+        """Every rank's next attempt, without its reports."""
+        identity = self.files[0].identity
+        self.close()
+        workers = (layout.claim_worker(self.path, str(rank)) for rank in range(self.world))
+        self.files = [WorkerFiles(identity, worker, self.world) for worker in workers]
+        self._created += int((self.steps - step) * STEP_SECONDS * 1e6)
+        self.steps = step
+        for rank in range(self.world):
+            self.event(rank, "resume", "resume", step=step)
+
     def close(self):
         for rank, files in enumerate(self.files):
             files.compact(everything=True)

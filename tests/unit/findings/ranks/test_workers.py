@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dash_ext
-from dash_ext.aggregates.worker_curves import WorkerBins
 from dash_ext.dashboard.state import DashboardState
 from dash_ext.display import static_view
 from dash_ext.findings.facts.wording import named
@@ -17,6 +16,7 @@ from dash_ext.store.files import annotations, layout, liveness
 from dash_ext.store.files.json_files import read_note, write_note
 from dash_ext.store.index.catalog import open_archive
 from dash_ext.store.index.session_index import SessionIndex
+from dash_ext.store.ranks.worker_curves import WorkerBins
 from dash_ext.store.write import segments
 from dash_ext.store.write.worker_files import WorkerFiles
 from tests.support.jobs import verdicts

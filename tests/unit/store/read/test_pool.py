@@ -2,8 +2,6 @@
 
 import io
 import shutil
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
@@ -109,7 +107,7 @@ def test_attempts_of_one_worker_stay_apart(job):
 
 
 def test_a_damaged_block_costs_only_its_rows_and_is_reported(job):
-    file = metrics_file(job, 13)
+    file = metrics_file(job, 3)
     data = bytearray(file.read_bytes())
     block = list(checksummed_ipc.scan(io.BytesIO(data)))[3]
     data[block.end - 1] ^= 1
@@ -117,7 +115,7 @@ def test_a_damaged_block_costs_only_its_rows_and_is_reported(job):
     dashboard = DashboardState(open_archive(job.path))
     dashboard.part("across")
     assert dashboard.part("summary")["warnings"] == [
-        f"workers/13.0/{file.name} is damaged at byte {block.start:,}: {BLOCK_ROWS} rows are lost"
+        f"workers/3.0/{file.name} is damaged at byte {block.start:,}: {BLOCK_ROWS} rows are lost"
     ]
     rows = rows_of(cursor_of(job).read())
     assert len(rows) == (WORLD * BLOCKS - 1) * BLOCK_ROWS
@@ -153,21 +151,6 @@ def test_files_with_other_columns_are_read_beside_the_usual_ones(job):
         rewrite(job, rank, later)
     rewrite(job, 10, damage_at([0]).drop_columns("time"))
     assert rows_of(cursor_of(job).read()) == rows_of(cursor_of(job, mixes=False).read())
-
-
-def test_where_no_thread_can_start_the_caller_decodes(job, monkeypatch):
-    def refuse(*_):
-        raise RuntimeError("cannot schedule new futures after interpreter shutdown")
-
-    monkeypatch.setattr(ThreadPoolExecutor, "submit", refuse)
-    assert len(rows_of(cursor_of(job).read())) == WORLD * BLOCKS * BLOCK_ROWS
-
-
-def test_a_read_that_is_given_up_leaves_no_thread(job):
-    batches = cursor_of(job).read()
-    next(batches)
-    batches.close()
-    assert not [one for one in threading.enumerate() if one.name.startswith("dash_ext-decode")]
 
 
 def stream_of(labels):

@@ -25,12 +25,12 @@ from dash_ext.store.files import file_summary
 from dash_ext.store.index.catalog import open_archive
 from dash_ext.store.read.digest import Digester
 from dash_ext.store.read.summary_choice import SummaryUse
-from dash_ext.store.read.tail import BlockRun
 from dash_ext.store.summaries import encoding, summariser
 from dash_ext.store.summaries.moving_sums import WEIGHTS
 from dash_ext.store.write import segments
 from tests.support.made_up.jobs import Job
 from tests.support.made_up.sessions import Synthetic
+from tests.support.same_answers import assert_same, counting_rows
 
 NAMES = ("loss", "accuracy", "val/loss")
 
@@ -49,30 +49,6 @@ def small_segments():
 def from_rows(ask):
     with mock.patch.object(SummaryUse, "of", return_value=None):
         return ask()
-
-
-def counting_rows(ask):
-    """The answer, and how many rows were decoded for it."""
-    with mock.patch.object(BlockRun, "table", autospec=True, side_effect=BlockRun.table) as table:
-        return ask(), sum(call.args[0].rows for call in table.call_args_list)
-
-
-def assert_same(found, wanted, path=""):
-    is_point = path.endswith(("step", "time", "value")) and ".across" not in path
-    if isinstance(wanted, dict):
-        assert found.keys() == wanted.keys(), path
-        for key in wanted:
-            assert_same(found[key], wanted[key], f"{path}.{key}")
-    elif isinstance(wanted, list | tuple):
-        assert len(found) == len(wanted), path
-        for number, pair in enumerate(zip(found, wanted, strict=True)):
-            assert_same(*pair, f"{path}[{number}]")
-    elif isinstance(wanted, np.ndarray | float) and not is_point:
-        # Averages are stored in single precision, and sums are added in another order.
-        size = np.abs(np.nan_to_num(wanted, posinf=0, neginf=0)).max(initial=0)
-        np.testing.assert_allclose(found, wanted, rtol=1e-6, atol=1e-6 * size, err_msg=path)
-    else:
-        np.testing.assert_array_equal(found, wanted, err_msg=path)
 
 
 def opened(path):
@@ -281,7 +257,7 @@ def test_whatever_is_wrong_with_a_summary_the_rows_are_read_instead(tmp_path):
     assert len(use.of(stored, "metrics")) == 12_000
     assert use.of(stored, "resources") is None
     for name in ("labels", "curves", "points", "buckets"):
-        for wrong in (None, [1 << 40, ""], [stored[name][0], "AAAA"], encoding._packed(bytes(576))):
+        for wrong in (None, [1 << 40, ""], [stored[name][0], "AAAA"], encoding.packed(bytes(576))):
             assert use.of(json.loads(json.dumps(stored | {name: wrong})), "metrics") is None
 
 

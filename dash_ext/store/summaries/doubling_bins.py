@@ -19,12 +19,12 @@ class DoublingBins:
         self.totals: Array = np.empty((*shape, 0))
         self._combine, self._empty = combine, empty
 
-    def cover(self, low: int, high: int, most: int) -> None:
+    def cover(self, low: int, high: int, most: int, least_shift: int = 0) -> None:
         """Have a bin for every position from `low` to `high`, and no gaps between bins."""
         if len(self.numbers):
             low = min(low, self.numbers.item(0) << self.shift)
             high = max(high, self.numbers.item(-1) << self.shift)
-        shift = self.shift
+        shift = max(self.shift, least_shift)
         while (high >> shift) - (low >> shift) >= most:
             shift += 1
         first, count = low >> shift, (high >> shift) - (low >> shift) + 1

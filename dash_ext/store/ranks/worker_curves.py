@@ -1,15 +1,17 @@
 """Each metric across all of a session's workers, in memory that does not grow with the steps."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from dash_ext.aggregates.doubling_bins import DoublingBins, doublings
-from dash_ext.aggregates.gathered_metrics import GatheredMetrics
 from dash_ext.records.columns import Array
+from dash_ext.store.ranks.gathered_metrics import GatheredMetrics
+from dash_ext.store.summaries.doubling_bins import DoublingBins, doublings
 from dash_ext.store.summaries.non_finite_stretches import NonFiniteStretch, extended, followed_by
-from dash_ext.store.summaries.summary import SummarisedCurve, Summary
+from dash_ext.store.summaries.summary import CurveSummary, SummarisedCurve
+from dash_ext.store.summaries.thinning import run_starts
 
 # Stretches of steps for each metric: so many over all its workers, within these bounds for each.
 _ALL_BINS, _FEWEST_BINS, _MOST_BINS = 1 << 13, 64, 512
@@ -27,9 +29,9 @@ class WorkerBins:
         # By the worker's number.
         self.breaks: dict[int, NonFiniteStretch] = {}
 
-    def _cover(self, worker: int, low: int, high: int, all_workers: int) -> None:
+    def _cover(self, worker: int, low: int, high: int, all_workers: int, shift: int = 0) -> None:
         bins, most = self._bins, min(_MOST_BINS, max(_FEWEST_BINS, _ALL_BINS // all_workers))
-        bins.cover(low, high, most)
+        bins.cover(low, high, most, shift)
         if (new := worker + 1 - len(self.latest)) > 0:
             bins.totals = np.pad(bins.totals, ((0, 0), (0, new), (0, 0)))
             self.latest = np.append(self.latest, np.full(new, np.nan))
@@ -46,6 +48,24 @@ class WorkerBins:
         if found := followed_by(*known, curve.broken, points["value"][0]):
             self.breaks[worker] = found
         self.latest[worker], self.latest_steps[worker] = points["value"][-1], points["step"][-1]
+
+    def of_first_worker(self) -> tuple[int, int, Array]:
+        """The bins' shift, the first one's number, and their totals."""
+        return self._bins.shift, self._bins.numbers.item(0), self._bins.totals[:, 0]
+
+    def take_bins(
+        self, workers: Array, shift: int, first: int, totals: Sequence[Array], all_workers: int
+    ) -> None:
+        """As `of_first_worker` gives them. Each total has a row for each worker, or one for all."""
+        bins, numbers = self._bins, first + np.arange(totals[0].shape[-1])
+        low, high = first << shift, numbers.item(-1) << shift
+        self._cover(all_workers - 1, low, high, all_workers, shift)
+        numbers = (numbers >> (bins.shift - shift)) - bins.numbers[0]
+        starts, own = run_starts(numbers), slice(numbers[0], numbers[-1] + 1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for held, more in zip(bins.totals, totals, strict=True):
+                is_fine = len(starts) == len(numbers)
+                held[workers, own] += more if is_fine else np.add.reduceat(more, starts, axis=-1)
 
     def extend(self, workers: Array, steps: Array, values: Array, all_workers: int) -> None:
         bins = self._bins
@@ -102,7 +122,9 @@ class WorkerProgress(NamedTuple):
 
 
 class WorkerCurves:
-    def __init__(self) -> None:
+    def __init__(self, sharing: int = 0) -> None:
+        # At least so many workers share the bins.
+        self._sharing = sharing
         self.numbers: dict[str, int] = {}
         self.spans: dict[str, WorkerProgress] = {}
         self._names: dict[str, int] = {}
@@ -123,9 +145,9 @@ class WorkerCurves:
         for grid, start, end in zip(self._grids, [0, *ends], ends, strict=False):
             if start < end:
                 workers, steps, values = (array[order[start:end]] for array in rest)
-                grid.extend(workers, steps, values, len(self.numbers))
+                grid.extend(workers, steps, values, max(self._sharing, len(self.numbers)))
 
-    def take(self, summary: Summary) -> None:
+    def take(self, summary: CurveSummary) -> None:
         number = self.numbers.setdefault(summary.worker, len(self.numbers))
         curves = list(summary)
         first = curves[0].points[0]
@@ -133,9 +155,13 @@ class WorkerCurves:
         ends = ((int(one["step"]), int(one["time"])) for one in (first, last))
         self._note_progress(summary.worker, summary.attempt, *ends)
         for curve in curves:
-            if (own := self._names.setdefault(curve.key[0] or "", len(self._names))) < MAX_NAMES:
-                self._grids += [WorkerBins() for _ in range(own + 1 - len(self._grids))]
-                self._grids[own].take(number, curve, len(self.numbers))
+            if grid := self.grid_to_fill(curve.key[0] or ""):
+                grid.take(number, curve, len(self.numbers))
+
+    def grid_to_fill(self, name: str) -> WorkerBins | None:
+        if self._names.setdefault(name, len(self._names)) == len(self._grids) < MAX_NAMES:
+            self._grids.append(WorkerBins())
+        return self.grid(name)
 
     def _note_progress(
         self, worker: str, attempt: int, first: tuple[int, int], last: tuple[int, int]

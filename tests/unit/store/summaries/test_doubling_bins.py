@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dash_ext.aggregates.doubling_bins import DoublingBins
+from dash_ext.store.summaries.doubling_bins import DoublingBins
 
 CALLS = st.lists(st.lists(st.integers(0, 5000), min_size=1, max_size=20), min_size=1, max_size=6)
 

@@ -1,0 +1,183 @@
+"""The ranks of a large job that are known from their heartbeats, and whose rows are not read."""
+
+import base64
+import copy
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+
+from dash_ext.aggregates.worker_selection import WorkerSelection
+from dash_ext.store.files.layout import Worker
+from dash_ext.store.files.liveness import read_heartbeat
+from dash_ext.store.ranks.rank_summary import MetricLayout, layouts
+from dash_ext.store.ranks.reported import Reported
+from dash_ext.store.ranks.worker_curves import WorkerBins, WorkerCurves, WorkerProgress
+from dash_ext.store.read.resumes import Resumes
+from dash_ext.store.read.workers import WorkerState
+from dash_ext.store.summaries.encoding import MALFORMED
+from dash_ext.store.summaries.non_finite_stretches import NonFiniteStretch, followed_by
+
+_KEPT_LAYOUTS = 4096
+
+
+class _AttemptMetrics(NamedTuple):
+    attempt: int
+    # The same object for all ranks that have the same.
+    layout: list[MetricLayout]
+    # For each metric its bins' sums and then its latest value, as float64.
+    values: bytes
+    broken: dict[str, NonFiniteStretch]
+    span: WorkerProgress | None
+
+
+class SummarisedRanks:
+    """Call `heed`, read the rows of the other workers, and `turn_to_rows` before `added_to`."""
+
+    def __init__(self, session: Path, selection: WorkerSelection, resumes: Resumes) -> None:
+        self._session, self._selection, self._resumes = session, selection, resumes
+        # By worker, what stands for its reports, and for each of its attempts' metrics.
+        self.reports: dict[str, dict[str, Any]] = {}
+        self._metrics: dict[str, list[_AttemptMetrics]] = {}
+        selection.unread.update(reports=self.reports, metrics=self._metrics)
+        # How many metric rows they stand for.
+        self.rows = 0
+        # By table, the workers whose rows are read. That is never undone.
+        self._read: dict[str, set[str]] = defaultdict(set)
+        self._seen: dict[str, tuple[object, ...]] = {}
+        self._fingerprints: set[str] = set()
+        self._layouts: LRUCache[object, list[MetricLayout]] = LRUCache(_KEPT_LAYOUTS)
+
+    def heed(self, states: Sequence[WorkerState]) -> None:
+        for state in states:
+            worker = state.worker_id
+            seen = state.attempt, state.rows, worker in self._selection.lost
+            if state.world and self._seen.get(worker) != seen:
+                self._seen[worker] = seen
+                for table, take in (
+                    ("reports", self._take_reports),
+                    ("metrics", self._take_metrics),
+                ):
+                    try:
+                        is_taken = worker not in self._read[table] and take(state)
+                    except (*MALFORMED, AttributeError):
+                        is_taken = False
+                    if not is_taken:
+                        self._read_rows(table, worker)
+        self.rows = sum(s.rows.get("metrics", 0) for s in states if s.worker_id in self._metrics)
+
+    def _read_rows(self, table: str, worker: str) -> None:
+        self._read[table].add(worker)
+        (self.reports if table == "reports" else self._metrics).pop(worker, None)
+
+    def _take_reports(self, state: WorkerState) -> bool:
+        """The first rank that has other facts than those before is read."""
+        described = state.summary["reports"]
+        Reported().take(described, {})
+        is_known = described["facts"] in self._fingerprints
+        self._fingerprints.add(described["facts"])
+        self.reports[state.worker_id] = described
+        return is_known and not self._selection.is_detailed(state.worker_id)
+
+    def _take_metrics(self, state: WorkerState) -> bool:
+        worker = state.worker_id
+        attempts = self._metrics.get(worker, [])[:-1]
+        for attempt in range(len(attempts), state.attempt):
+            beat = read_heartbeat(Worker(self._session, worker, attempt).folder)
+            attempts.append(self._decoded(attempt, (beat.summary if beat else {})["metrics"]))
+        self._metrics[worker] = [*attempts, self._decoded(state.attempt, state.summary["metrics"])]
+        # One that dies may leave rows that no heartbeat tells of.
+        return not (self._selection.is_detailed(worker) or worker in self._selection.lost)
+
+    def _decoded(self, attempt: int, fields: dict[str, Any]) -> _AttemptMetrics:
+        size, text = fields["layout"]
+        if (layout := self._layouts.get(text)) is None:
+            layout = self._layouts[text] = layouts((size, text))
+        values = base64.b64decode(fields["values"])
+        if len(values) != 8 * sum(len(one.counts) + 1 for one in layout):
+            raise ValueError("the values do not fit the layout")
+        broken = {name: NonFiniteStretch(*one) for name, one in fields["broken"].items()}
+        span = fields["span"] and WorkerProgress(attempt, *map(tuple, fields["span"]))
+        return _AttemptMetrics(attempt, layout, values, broken, span)
+
+    def turn_to_rows(self) -> bool:
+        """Whether more ranks have to be read: for a metric that few have, or for a resume."""
+        needed, common = [], set()
+        for worker, attempts in self._metrics.items():
+            for one in attempts:
+                names = [] if id(one.layout) in common else [each.name for each in one.layout]
+                if self._selection.with_curves(worker, names) or not self._is_cut_cleanly(
+                    worker, one
+                ):
+                    needed.append(worker)
+                else:
+                    common.add(id(one.layout))
+        for worker in needed:
+            self._read_rows("metrics", worker)
+        return bool(needed)
+
+    def _is_cut_cleanly(self, worker: str, one: _AttemptMetrics) -> bool:
+        return not self._resumes.steps or (
+            self._resumes.cut(worker, one.attempt, "") is not None
+            and not any(
+                broken.first_step
+                < (self._resumes.cut(worker, one.attempt, name) or 0)
+                <= broken.until
+                for name, broken in one.broken.items()
+            )
+        )
+
+    def added_to(self, read: WorkerCurves) -> WorkerCurves:
+        if not self._metrics:
+            return read
+        curves = copy.deepcopy(read)
+        alike: dict[tuple[Any, ...], list[tuple[int, _AttemptMetrics]]] = defaultdict(list)
+        for worker, attempts in self._metrics.items():
+            for one, cuts in zip(attempts, self._cuts(worker, attempts), strict=True):
+                if one.span:
+                    number = curves.numbers.setdefault(worker, len(curves.numbers))
+                    alike[one.attempt, id(one.layout), cuts].append((number, one))
+                    curves.spans[worker] = one.span
+        for (*_, cuts), ranks in sorted(alike.items(), key=lambda item: item[0][0]):
+            _add_alike(curves, ranks, cuts)
+        return curves
+
+    def _cuts(self, worker: str, attempts: list[_AttemptMetrics]) -> list[tuple[float, ...]]:
+        """A metric whose latest value is abandoned is left out until it has been logged again."""
+        if not self._resumes.steps:
+            return [(np.inf,) * len(one.layout) for one in attempts]
+        found: list[tuple[float, ...]] = []
+        standing: set[str] = set()
+        for one in reversed(attempts):
+            cuts = {m.name: self._resumes.cut(worker, one.attempt, m.name) or 0 for m in one.layout}
+            standing.update(m.name for m in one.layout if m.latest_step < cuts[m.name])
+            found.insert(0, tuple(cut if n in standing else -np.inf for n, cut in cuts.items()))
+        return found
+
+
+def _add_alike(
+    curves: WorkerCurves, ranks: list[tuple[int, _AttemptMetrics]], cuts: Sequence[float]
+) -> None:
+    """A bin that a resume has cut through is left out."""
+    numbers, layout = np.array([number for number, _ in ranks]), ranks[0][1].layout
+    values = np.frombuffer(b"".join(one.values for _, one in ranks), "<f8").reshape(len(ranks), -1)
+    ends = np.cumsum([len(one.counts) + 1 for one in layout])
+    broken = [(number, one.broken) for number, one in ranks if one.broken]
+    for metric, own, cut in zip(layout, np.split(values, ends[:-1], axis=1), cuts, strict=True):
+        kept = int(np.clip(cut / 2**metric.shift - metric.first, 0, len(metric.counts)))
+        kept = len(metric.counts) if metric.latest_step < cut else kept
+        if kept and (grid := curves.grid_to_fill(metric.name)):
+            totals = metric.counts[:kept], metric.steps[:kept], own[:, :kept]
+            grid.take_bins(numbers, metric.shift, metric.first, totals, len(curves.numbers))
+            for number, each in broken:
+                _note_break(grid, number, each.get(metric.name), cut)
+            if metric.latest_step < cut:
+                grid.latest[numbers], grid.latest_steps[numbers] = own[:, -1], metric.latest_step
+
+
+def _note_break(grid: WorkerBins, number: int, broken: NonFiniteStretch | None, cut: float) -> None:
+    if broken and broken.until < cut:
+        grid.breaks[number] = followed_by(grid.breaks.get(number), 0, broken, 0) or broken

@@ -1,0 +1,97 @@
+"""What a rank of a large job says of its rows in its heartbeat, so that nobody need read them."""
+
+import base64
+import json
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dash_ext.records.columns import Array
+from dash_ext.store.files.layout import Worker
+from dash_ext.store.ranks.gathered_metrics import GatheredMetrics
+from dash_ext.store.ranks.reported import Reported, ReportReader
+from dash_ext.store.ranks.worker_curves import WorkerCurves
+from dash_ext.store.read.shares import Share
+from dash_ext.store.summaries import encoding
+
+# A smaller job's rows are read.
+FEW_RANKS = 16
+# However few ranks there are, each keeps no more bins than one of so many would get.
+_FEWEST_SHARING = 64
+
+
+class RankSummariser:
+    def __init__(self, worker: Worker, world: int) -> None:
+        self._worker = worker
+        self._rows: Counter[str] = Counter()
+        self._curves = WorkerCurves(sharing=max(world, _FEWEST_SHARING))
+        self._reported, self._reports = Reported(), ReportReader()
+        self._described: dict[str, Any] = {}
+
+    def add(self, table: str, batch: pa.RecordBatch) -> None:
+        """Rows as they are stored."""
+        own = [Share(self._worker.worker_id, self._worker.attempt, 0, len(batch))]
+        if table == "metrics" and len(batch):
+            self._curves.add(GatheredMetrics([(batch, own)]))
+        elif table == "reports":
+            self._reports.add(batch, own, lambda *_: self._reported)
+        self._described.pop(table, None)
+        self._rows[table] += len(batch)
+
+    def described(self, written: dict[str, int]) -> dict[str, Any]:
+        """By table, where it has seen just the rows that are `written`."""
+        for table, describe in (("metrics", self._metrics), ("reports", self._reported.described)):
+            if table not in self._described:
+                self._described[table] = describe()
+        return {
+            table: one
+            for table, one in self._described.items()
+            if one and self._rows[table] == written.get(table, 0)
+        }
+
+    def _metrics(self) -> dict[str, Any] | None:
+        if self._curves.left_out:
+            return None
+        grids = self._curves.grids()
+        layout, values = [], b""
+        for name, grid in grids.items():
+            shift, first, (counts, steps, sums) = grid.of_first_worker()
+            layout.append(
+                [name, shift, first, counts.tolist(), steps.tolist(), grid.latest_steps.item(0)]
+            )
+            values += np.append(sums, grid.latest).astype("<f8").tobytes()
+        return {
+            "layout": encoding.packed(json.dumps(layout).encode()),
+            "values": base64.b64encode(values).decode(),
+            "broken": {name: grid.breaks[0] for name, grid in grids.items() if grid.breaks},
+            "span": next((one[1:] for one in self._curves.spans.values()), None),
+        }
+
+
+class MetricLayout(NamedTuple):
+    """What ranks that have come equally far have in common, of one metric."""
+
+    name: str
+    shift: int
+    # The number of the first bin.
+    first: int
+    # Of each bin.
+    counts: Array
+    steps: Array
+    latest_step: int
+
+
+def layouts(packed: tuple[int, str]) -> list[MetricLayout]:
+    """Raises one of `encoding.MALFORMED`."""
+    found = [
+        MetricLayout(str(name), int(shift), int(first), sums[0], sums[1], int(latest))
+        for name, shift, first, *lists, latest in json.loads(
+            encoding.unpacked(*packed).to_pybytes()
+        )
+        for sums in [np.array(lists, float)]
+    ]
+    if not all(0 <= one.shift < 64 and one.counts.ndim == 1 and len(one.counts) for one in found):
+        raise ValueError("a metric has no bins")
+    return found

@@ -1,0 +1,135 @@
+"""A large job as its heartbeats tell it, held against its rows."""
+
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from dash_ext.aggregates.summarised_ranks import SummarisedRanks
+from dash_ext.dashboard.parts import plain
+from dash_ext.dashboard.state import DashboardState
+from dash_ext.records import automatic, columns, tables
+from dash_ext.store.files import liveness
+from dash_ext.store.files.json_files import read_note, write_note
+from dash_ext.store.index.catalog import open_archive
+from tests.support.made_up.jobs import NAMES, Job
+from tests.support.same_answers import assert_same, counting_rows
+
+# From so many on, a rank keeps just the bins that a reader of its rows would.
+WORLD = 128
+NAN = np.r_[np.ones(30), np.full(10, np.nan)]
+
+
+@pytest.fixture
+def job(tmp_path):
+    job = Job(tmp_path, WORLD, odd=dict.fromkeys((40, 41, 90), {"driver_version": "535.2"}))  # noqa: RUF024
+    job.train(100, slow={77: 0.04})
+    yield job
+    job.abandon()
+
+
+def shown(state):
+    parts = state.read("workers", "across", "metrics", "findings", "summary")
+    assert parts.pop("summary").warnings == []
+    found = plain(parts)
+    # The order of the workers is not shown.
+    order = found["across"].pop("workers")
+    for metric in found["across"]["metrics"]:
+        ranks = np.array(order, int)[metric.pop("workers").astype(int)]
+        metric["latest"] = np.stack([ranks, metric["latest"]])[:, ranks.argsort()]
+        for name in ("value", "present"):
+            own = metric["each"][name].reshape(len(ranks), -1)
+            metric["each"][name] = own[ranks.argsort()]
+    found["metrics"]["series"].sort(key=lambda one: (one["worker"], one["name"]))
+    return found
+
+
+def opened(job):
+    return shown(DashboardState(open_archive(job.path)))
+
+
+def from_rows(job):
+    with mock.patch.object(SummarisedRanks, "heed"):
+        return opened(job)
+
+
+def rules(found):
+    return sorted((one["rule"], one["subject"]) for one in found["findings"]["findings"])
+
+
+def test_only_a_few_ranks_rows_are_read_and_every_answer_is_the_same(job):
+    live = DashboardState(open_archive(job.path))
+    for change in (
+        lambda: None,
+        # Ranks that have come unequally far.
+        lambda: job.train(40, ranks=range(100), slow={77: 0.04}, losses={50: NAN}),
+        job.close,
+    ):
+        change()
+        found, rows = counting_rows(lambda: opened(job))
+        assert_same(found, from_rows(job))
+        assert_same(shown(live), found)
+        assert rows < 8 * job.steps * len(NAMES) + 4000
+    assert {"straggler", "ranks-differ", "non-finite"} <= dict(rules(found)).keys()
+    assert found["workers"]["workers"][127]["host"] == "node15"
+
+
+def test_a_metric_that_only_a_late_rank_logs_has_its_curve(job):
+    live = DashboardState(open_archive(job.path))
+    shown(live)
+    rows = [{"time": 1, "step": step, "name": "val/loss", "value": 0.5} for step in (3, 7)]
+    job.files[127].append("metrics", columns.build_batch(rows, tables.STORED["metrics"]))
+    job.train(1)
+    for found in (shown(live), opened(job)):
+        assert_same(found, from_rows(job))
+        (curve,) = (one for one in found["metrics"]["series"] if one["name"] == "val/loss")
+        assert (curve["worker"], curve["step"].tolist()) == ("127", [3, 7])
+
+
+@pytest.mark.parametrize("step", [128, 135])
+def test_a_resume_takes_back_a_nan_that_it_abandons(job, step):
+    job.train(40, losses=dict.fromkeys(range(WORLD), NAN))
+    assert "non-finite" in dict(rules(opened(job)))
+    job.resume(step)
+    job.train(64)
+    (found, rows), wanted = counting_rows(lambda: opened(job)), from_rows(job)
+    assert rules(found) == rules(wanted)
+    assert_same(found["across"], wanted["across"])
+    loss = next(one for one in found["across"]["metrics"] if one["name"] == automatic.LOSS)
+    # From the middle of a stretch of NaN, only the rows can tell what is left of it.
+    assert np.isfinite(loss["mean"]).all() == (rows < WORLD * 100 * len(NAMES)) == (step == 128)
+
+
+def test_a_metric_that_has_not_been_logged_since_a_resume_is_no_nan(job):
+    job.resume(50)
+    rows = [{"time": 1, "step": 50, "name": "other", "value": 1.0}]
+    for rank, files in enumerate(job.files):
+        files.append("metrics", columns.build_batch(rows, tables.STORED["metrics"]))
+        files.write()
+        job.beat(rank)
+    assert "non-finite" not in dict(rules(opened(job)))
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda own: own.clear(),
+        lambda own: own.update(metrics=7, reports=[]),
+        lambda own: own["metrics"].update(values="AAAA"),
+        lambda own: own["metrics"].update(layout=[5, "AAAA"]),
+        lambda own: own["reports"].update(devices=[1]),
+    ],
+)
+def test_a_rank_without_a_sound_summary_is_read(job, spoil):
+    file = job.files[77].worker.folder / liveness.HEARTBEAT_FILE
+    spoil((note := read_note(file))["summary"])
+    write_note(file, note)
+    assert_same(opened(job), from_rows(job))
+
+
+def test_rows_that_wait_for_the_disk_are_in_no_heartbeat(job):
+    row = {"time": 1, "step": 100, "name": automatic.LOSS, "value": float("nan")}
+    job.files[77].append("metrics", pa.RecordBatch.from_pylist([row], tables.STORED["metrics"]))
+    job.beat(77)
+    assert "non-finite" not in dict(rules(opened(job)))
