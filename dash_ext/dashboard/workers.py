@@ -89,12 +89,15 @@ def workers_part(roster: Roster) -> WorkersPart:
 
 def across_part(curves: WorkerCurves) -> AcrossPart:
     grids = curves.grids()
+    ids = list(curves.numbers)
+    places = np.argsort(sorted(range(len(ids)), key=lambda number: worker_order(ids[number])))
     logged = {name: grid.logged for name, grid in grids.items()}
+    logged = {name: own[places[own].argsort()] for name, own in logged.items()}
     each = max(_FEWEST_SENT, _SENT_VALUES // max(1, sum(map(len, logged.values()))))
     # What only one worker logs comes last, since there is nothing to compare.
     names = sorted(grids, key=lambda name: (len(logged[name]) < 2, interest(name), name))
     metrics = [_metric(name, grids[name], logged[name], each) for name in names]
-    return {"workers": list(curves.numbers), "metrics": metrics, "left_out": curves.left_out}
+    return {"workers": ids, "metrics": metrics, "left_out": curves.left_out}
 
 
 def _metric(name: str, grid: WorkerBins, logged: Array, each: int) -> WorkerMetric:

@@ -119,7 +119,7 @@ def test_a_damaged_block_costs_only_its_rows_and_is_reported(job):
     ]
     rows = rows_of(cursor_of(job).read())
     assert len(rows) == (WORLD * BLOCKS - 1) * BLOCK_ROWS
-    assert {row["step"] for row in rows if row["worker_id"] == "13"} == {0, 1, 2, 3, 6, 7, 8, 9}
+    assert {row["step"] for row in rows if row["worker_id"] == "3"} == {0, 1, 2, 3, 6, 7, 8, 9}
 
 
 def test_a_malformed_file_is_named_and_costs_the_others_nothing(job):
