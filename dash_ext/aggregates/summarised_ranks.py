@@ -45,8 +45,6 @@ class SummarisedRanks:
         selection.unread.update(reports=self.reports, metrics=self._metrics)
         # How many metric rows they stand for.
         self.rows = 0
-        # By table, the workers whose rows are read. That is never undone.
-        self._read: dict[str, set[str]] = defaultdict(set)
         self._seen: dict[str, tuple[object, ...]] = {}
         self._fingerprints: set[str] = set()
         self._layouts: LRUCache[object, list[MetricLayout]] = LRUCache(_KEPT_LAYOUTS)
@@ -62,7 +60,7 @@ class SummarisedRanks:
                     ("metrics", self._take_metrics),
                 ):
                     try:
-                        is_taken = worker not in self._read[table] and take(state)
+                        is_taken = worker not in self._selection.read[table] and take(state)
                     except (*MALFORMED, AttributeError):
                         is_taken = False
                     if not is_taken:
@@ -70,7 +68,7 @@ class SummarisedRanks:
         self.rows = sum(s.rows.get("metrics", 0) for s in states if s.worker_id in self._metrics)
 
     def _read_rows(self, table: str, worker: str) -> None:
-        self._read[table].add(worker)
+        self._selection.read[table].add(worker)
         (self.reports if table == "reports" else self._metrics).pop(worker, None)
 
     def _take_reports(self, state: WorkerState) -> bool:
@@ -99,8 +97,10 @@ class SummarisedRanks:
         values = base64.b64decode(fields["values"])
         if len(values) != 8 * sum(len(one.counts) + 1 for one in layout):
             raise ValueError("the values do not fit the layout")
-        broken = {name: NonFiniteStretch(*one) for name, one in fields["broken"].items()}
-        span = fields["span"] and WorkerProgress(attempt, *map(tuple, fields["span"]))
+        broken = {name: NonFiniteStretch.of(one) for name, one in fields["broken"].items()}
+        span = fields["span"] and WorkerProgress(
+            attempt, *((int(a), int(b)) for a, b in fields["span"])
+        )
         return _AttemptMetrics(attempt, layout, values, broken, span)
 
     def turn_to_rows(self) -> bool:

@@ -25,6 +25,8 @@ class WorkerSelection:
         self._others: set[str] = set()
         # By table, the workers whose heartbeats stand for their rows.
         self.unread: dict[str, Container[str]] = defaultdict(set)
+        # And those whose rows are read. That is never undone.
+        self.read: dict[str, set[str]] = defaultdict(set)
         # By metric, the workers whose curves are kept.
         self._curves: dict[str, set[str]] = defaultdict(set)
 
@@ -50,7 +52,9 @@ class WorkerSelection:
                 state = self._states.get(worker)
                 return state is None or bool(state.attempt or state.rows.get(table, not state.rows))
             if table in _OF_ALL:
-                return worker not in self.unread[table]
+                if is_read := worker not in self.unread[table]:
+                    self.read[table].add(worker)
+                return is_read
             if table == "layers":
                 # The other ranks stop collecting after the early steps.
                 return not rank_of(worker) and self.is_detailed(worker)

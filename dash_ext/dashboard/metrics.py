@@ -80,8 +80,11 @@ class DashboardMetrics:
         if self._waiting_rows >= _WAITING_ROWS:
             self.settle()
 
+    def accepts(self, summary: CurveSummary) -> bool:
+        is_placed = not self.compares or summary.has_rising_steps()
+        return is_placed and self._resumes.leaves_whole(summary)
+
     def take(self, summary: CurveSummary) -> None:
-        """Of one that the resumes leave whole."""
         self.settle()
         self.workers.add(summary.worker)
         self.highest = max(self.highest, int(summary.curves["max_step"].max()))

@@ -127,7 +127,7 @@ class DashboardState:
         # The tables whose summaries are taken in place of rows, and by what.
         self._takers: dict[str, tuple[SummaryUse, Callable[[CurveSummary], None]]] = {
             "metrics": (
-                SummaryUse(needs_detail=True, accepts=self._resumes.leaves_whole),
+                SummaryUse(needs_detail=True, accepts=lambda one: self._metrics.accepts(one)),
                 lambda summary: self._metrics.take(summary),
             ),
             "resources": (

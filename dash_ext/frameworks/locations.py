@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import inspect
 import os
 import sys
 import traceback
@@ -33,6 +34,13 @@ class CellLocator:
 def is_users(file: str) -> bool:
     """Code that was made from text, and is no cell, has no line to show."""
     return file.startswith(_CELLS) if file.startswith("<") else is_users_file(file)
+
+
+def users_method(owner: object, name: str) -> CodeType | None:
+    """Its code, if the user wrote it."""
+    method = inspect.getattr_static(type(owner), name, None)
+    is_own = inspect.isfunction(method) and is_users(method.__code__.co_filename)
+    return method.__code__ if method and is_own else None
 
 
 def calls(most: int = 16) -> list[Call]:

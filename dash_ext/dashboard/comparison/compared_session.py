@@ -51,7 +51,9 @@ class ComparedSession:
                 self._rows += len(batch)
         if self.metrics.rewound():
             self.curves = {}
-        for piece in self.metrics.read_curves(needs_detail=True):
+        for piece in self.metrics.read_curves(
+            needs_detail=True, accepts=CurveSummary.has_rising_steps
+        ):
             (self._take if isinstance(piece, CurveSummary) else self._add_metrics)(piece)
             self._rows += len(piece)
         self.media.catch_up()

@@ -36,12 +36,14 @@ class StepBins(DoublingBins):
 
     def take(self, curve: SummarisedCurve) -> None:
         """`extend`, from a summary with detail."""
-        if (widest := curve.buckets["count"].max()) > 1:
-            steps = int(curve.whole["max_step"]) - int(curve.whole["min_step"]) + 1
-            shift = max(self.shift, int(widest * steps / curve.whole["count"]).bit_length() - 1)
+        (steps, totals), counts = curve.by_step(), curve.buckets["count"]
+        if counts.max() > 1 < len(counts):
+            # No bin can be narrower than a bucket. The median is proof against a jump.
+            pace = np.median(np.abs(np.diff(totals[1] / counts)) * 2 / (counts[1:] + counts[:-1]))
+            shift = max(self.shift, round(pace * counts.max()).bit_length() - 1)
             self.numbers, self.totals = self.widened(shift)
             self.shift = shift
-        self.insert(*curve.by_step(), BINS)
+        self.insert(steps, totals, BINS)
 
     def means(self, shift: int) -> tuple[Array, Array, Array]:
         """The stretches of a width no less than ours, with each one's mean step and mean value."""

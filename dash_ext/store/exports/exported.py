@@ -107,7 +107,7 @@ class _ExportCursor:
 
     def read_curves(self, use: SummaryUse) -> Iterator[CurveSummary | pa.RecordBatch]:
         pieces = self._pieces(use)
-        return neighbours_joined(p.batch if isinstance(p, PlacedRows) else p for p in pieces)
+        return neighbours_joined((p.batch if isinstance(p, PlacedRows) else p for p in pieces), use)
 
     def read_summaries(self) -> Iterator[Summarised | PlacedRows]:
         if self._path is not None:

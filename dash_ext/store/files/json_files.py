@@ -13,7 +13,7 @@ from dash_ext.store.files import atomic
 
 Record = TypeVar("Record")
 
-# Ours are a few kilobytes at most. This bounds what a stranger's file of the same name can cost.
+# Few of ours are over some kilobytes. This bounds what a stranger's file of the same name can cost.
 _MAX_BYTES = 1 << 20
 _USUAL_BYTES = 32 << 10
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)

@@ -1,6 +1,7 @@
 """What a rank of a large job says of its rows in its heartbeat, so that nobody need read them."""
 
 import base64
+import contextlib
 import json
 from collections import Counter
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ from dash_ext.store.summaries import encoding
 FEW_RANKS = 16
 # However few ranks there are, each keeps no more bins than one of so many would get.
 _FEWEST_SHARING = 64
+# Of all its metrics, which keeps a heartbeat under 50 KB.
+_ALL_BINS = 4096
 
 
 class RankSummariser:
@@ -33,23 +36,23 @@ class RankSummariser:
     def add(self, table: str, batch: pa.RecordBatch) -> None:
         """Rows as they are stored."""
         own = [Share(self._worker.worker_id, self._worker.attempt, 0, len(batch))]
-        if table == "metrics" and len(batch):
-            self._curves.add(GatheredMetrics([(batch, own)]))
-        elif table == "reports":
-            self._reports.add(batch, own, lambda *_: self._reported)
         self._described.pop(table, None)
-        self._rows[table] += len(batch)
+        # After a fault the count of rows stays behind, and readers turn to the files.
+        with contextlib.suppress(Exception):
+            if table == "metrics" and len(batch):
+                self._curves.add(GatheredMetrics([(batch, own)]))
+            elif table == "reports":
+                self._reports.add(batch, own, lambda *_: self._reported)
+            self._rows[table] += len(batch)
 
     def described(self, written: dict[str, int]) -> dict[str, Any]:
         """By table, where it has seen just the rows that are `written`."""
+        found = {}
         for table, describe in (("metrics", self._metrics), ("reports", self._reported.described)):
-            if table not in self._described:
-                self._described[table] = describe()
-        return {
-            table: one
-            for table, one in self._described.items()
-            if one and self._rows[table] == written.get(table, 0)
-        }
+            if self._rows[table] == written.get(table, 0):
+                with contextlib.suppress(Exception):
+                    found[table] = self._described[table] = self._described.get(table) or describe()
+        return {table: one for table, one in found.items() if one}
 
     def _metrics(self) -> dict[str, Any] | None:
         if self._curves.left_out:
@@ -57,7 +60,7 @@ class RankSummariser:
         grids = self._curves.grids()
         layout, values = [], b""
         for name, grid in grids.items():
-            shift, first, (counts, steps, sums) = grid.of_first_worker()
+            shift, first, (counts, steps, sums) = grid.of_first_worker(_ALL_BINS // len(grids))
             layout.append(
                 [name, shift, first, counts.tolist(), steps.tolist(), grid.latest_steps.item(0)]
             )

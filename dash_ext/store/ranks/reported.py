@@ -90,7 +90,9 @@ def _fields(structs: pa.StructArray, wanted: Sequence[str]) -> list[Any]:
     """For each row a dict of those of the fields that the file has, or None."""
     names = [one.name for one in structs.type if one.name in wanted]
     rows = zip(
-        structs.is_valid().to_pylist(), *(structs.field(n).to_pylist() for n in names), strict=True
+        (one.is_valid for one in structs),
+        *(structs.field(n).to_pylist() for n in names),
+        strict=True,
     )
     return [dict(zip(names, values, strict=True)) if valid else None for valid, *values in rows]
 

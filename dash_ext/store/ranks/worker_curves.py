@@ -49,9 +49,11 @@ class WorkerBins:
             self.breaks[worker] = found
         self.latest[worker], self.latest_steps[worker] = points["value"][-1], points["step"][-1]
 
-    def of_first_worker(self) -> tuple[int, int, Array]:
+    def of_first_worker(self, most: int) -> tuple[int, int, Array]:
         """The bins' shift, the first one's number, and their totals."""
-        return self._bins.shift, self._bins.numbers.item(0), self._bins.totals[:, 0]
+        shift = self._bins.shift + doublings(self._bins.numbers, most)
+        numbers, totals = self._bins.widened(shift)
+        return shift, numbers.item(0), totals[:, 0]
 
     def take_bins(
         self, workers: Array, shift: int, first: int, totals: Sequence[Array], all_workers: int

@@ -94,7 +94,7 @@ class _FolderCursor:
         return cast(Iterator[pa.RecordBatch], self._decoded(self._pieces()))
 
     def read_curves(self, use: SummaryUse) -> Iterator[CurveSummary | pa.RecordBatch]:
-        return neighbours_joined(self._decoded(self._pieces(use=use)))
+        return neighbours_joined(self._decoded(self._pieces(use=use)), use)
 
     def _decoded(self, pieces: Iterator[Piece]) -> Iterator[CurveSummary | pa.RecordBatch]:
         if self._view and self._view.mixes:

@@ -60,7 +60,8 @@ class Stream:
         if is_following and self._file and self._tail and (file := self._open(self._file)):
             yield from self._read_file(self._tail, file)
         # Or they are all in its first file, and its folder need not be listed.
-        if seen is None and not self.use and state.status in (Status.RUNNING, Status.FINISHED):
+        is_plain = not (self.use or self.summaries)
+        if seen is None and is_plain and state.status in (Status.RUNNING, Status.FINISHED):
             yield from self._read_segment()
             has_changed = state.attempt != self._worker.attempt
         if has_changed or self._rows < told:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from dash_ext.records.errors import FormatError
 from dash_ext.store.summaries import encoding, merging
 from dash_ext.store.summaries.summary import CurveSummary
 
@@ -17,6 +18,7 @@ class SummaryUse:
     """What a reader needs of a summary."""
 
     needs_detail: bool
+    # Asked before its detail has been decoded, and again after.
     accepts: Callable[[CurveSummary], bool] = lambda _: True
 
     def of(self, stored: dict[str, Any], table: str) -> CurveSummary | None:
@@ -27,8 +29,8 @@ class SummaryUse:
             return None
         if not self.needs_detail:
             return summary
-        detail = encoding.decoded_detail(stored, summary)
-        return detail and replace(summary, detail=detail)
+        whole = replace(summary, detail=encoding.decoded_detail(stored, summary))
+        return whole if whole.detail and self.accepts(whole) else None
 
 
 def chosen(
@@ -50,17 +52,32 @@ def chosen(
     return found
 
 
-def neighbours_joined(pieces: Iterable[CurveSummary | Rows]) -> Iterator[CurveSummary | Rows]:
+def neighbours_joined(
+    pieces: Iterable[CurveSummary | Rows], use: SummaryUse
+) -> Iterator[CurveSummary | Rows]:
     """Readers work a curve at a time, and joining does all at once."""
     held: list[CurveSummary] = []
-    for piece in pieces:
-        owner = (piece.worker, piece.attempt) if isinstance(piece, CurveSummary) else None
-        if held and (owner != (held[0].worker, held[0].attempt) or len(held) >= _MOST_JOINED):
-            yield merging.joined(held)
-            held = []
-        if isinstance(piece, CurveSummary):
-            held.append(piece)
-        else:
-            yield piece
-    if held:
-        yield merging.joined(held)
+    try:
+        for piece in pieces:
+            owner = (piece.worker, piece.attempt) if isinstance(piece, CurveSummary) else None
+            if held and (owner != (held[0].worker, held[0].attempt) or len(held) >= _MOST_JOINED):
+                yield from _joined(held, use)
+                held = []
+            if isinstance(piece, CurveSummary):
+                held.append(piece)
+            else:
+                yield piece
+    except (OSError, FormatError):
+        # No file gives its summary twice.
+        yield from _joined(held, use)
+        raise
+    yield from _joined(held, use)
+
+
+def _joined(parts: list[CurveSummary], use: SummaryUse) -> list[CurveSummary]:
+    """As far as they are still of use: a resume may have abandoned only the later ones."""
+    if len(parts) < 2:
+        return parts
+    if use.accepts(whole := merging.joined(parts)):
+        return [whole]
+    return _joined(parts[: len(parts) // 2], use) + _joined(parts[len(parts) // 2 :], use)

@@ -30,7 +30,7 @@ class DoublingBins:
         first, count = low >> shift, (high >> shift) - (low >> shift) + 1
         if (shift, count) != (self.shift, len(self.numbers)):
             held, totals = self.widened(shift)
-            self.shift, self.numbers = shift, np.arange(first, first + count)
+            self.shift, self.numbers = shift, first + np.arange(count)
             self.totals = np.full((*totals.shape[:-1], count), self._empty, float)
             if len(held):
                 self.totals[..., held[0] - first : held[-1] - first + 1] = totals

@@ -70,13 +70,14 @@ def decoded(fields: dict[str, Any], table: str) -> CurveSummary | None:
         worker, attempt, keys, latest, broken = json.loads(unpacked(*fields["labels"]).to_pybytes())
         curves = _records(fields["curves"], CURVE)
         strings = [list(map(tuple, each)) for each in (keys, latest)]
-        stretches = [one and NonFiniteStretch(*one) for one in broken]
+        stretches = [None if one is None else NonFiniteStretch.of(one) for one in broken]
         is_sound = (
             len(set(strings[0])) == len(keys) == len(latest) == len(broken) == len(curves) > 0
             and [set(map(len, each)) for each in strings]
             == [{len(c)} for c in CURVE_COLUMNS[table]]
             and (curves["count"] >= np.maximum(1, curves["finite"])).all()
             and (curves["finite"] >= 0).all()
+            and all(isinstance(text, str | None) for one in keys + latest for text in one)
         )
         found = CurveSummary(str(worker), int(attempt), strings[0], strings[1], stretches, curves)
     except MALFORMED:

@@ -1,6 +1,7 @@
 """Where a curve has been NaN or Inf."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,11 @@ class NonFiniteStretch(NamedTuple):
     first_step: int
     stretches: int
     nonfinite: int
+
+    @staticmethod
+    def of(numbers: Sequence[float]) -> "NonFiniteStretch":
+        step, value, *rest = numbers
+        return NonFiniteStretch(int(step), float(value), *map(int, rest))
 
 
 def extended(

@@ -50,6 +50,13 @@ class Summariser:
         """What the next segment carries, the longest first."""
         if self._table not in CURVE_COLUMNS or (len(rows) < _FEWEST_ROWS and not self._spans):
             return []
+        try:
+            return self._stored(rows, length, is_last)
+        except Exception:  # noqa: BLE001 - the rows matter more, and readers turn to them
+            self._spans, self._waiting = [], None
+            return []
+
+    def _stored(self, rows: pa.RecordBatch, length: int, is_last: bool) -> list[dict[str, Any]]:
         own = _Span(1, length, self._summarised(SortedRows(rows, self._table), is_last))
         waiting = self._waiting = self._joined([self._waiting, own] if self._waiting else [own])
         parts = [own]

@@ -87,6 +87,12 @@ class CurveSummary:
         own = (np.split(a, a["curve"].searchsorted(numbers)) for a in self.detail or _NO_DETAIL)
         return map(SummarisedCurve, self.keys, self.latest, self.curves, self.broken, *own)
 
+    def has_rising_steps(self) -> bool:
+        """As far as its points show. Otherwise a bucket's mean step says nothing of its values."""
+        points = (self.detail or _NO_DETAIL).points
+        is_thinned = (np.diff(points["place"]) > 1) & (np.diff(points["curve"]) == 0)
+        return not (is_thinned & (points["step"][1:] < points["step"][:-1])).any()
+
     def only(self, wanted: Array) -> "CurveSummary":
         """`wanted` has a flag for each curve."""
         if wanted.all():

@@ -14,6 +14,7 @@ from dash_ext.store.files import liveness
 from dash_ext.store.files.json_files import read_note, write_note
 from dash_ext.store.index.catalog import open_archive
 from tests.support.made_up.jobs import NAMES, Job
+from tests.support.processes import run_script
 from tests.support.same_answers import assert_same, counting_rows
 
 # From so many on, a rank keeps just the bins that a reader of its rows would.
@@ -118,6 +119,7 @@ def test_a_metric_that_has_not_been_logged_since_a_resume_is_no_nan(job):
         lambda own: own.update(metrics=7, reports=[]),
         lambda own: own["metrics"].update(values="AAAA"),
         lambda own: own["metrics"].update(layout=[5, "AAAA"]),
+        lambda own: own["metrics"].update(broken={automatic.LOSS: ["a"] * 6}),
         lambda own: own["reports"].update(devices=[1]),
     ],
 )
@@ -133,3 +135,38 @@ def test_rows_that_wait_for_the_disk_are_in_no_heartbeat(job):
     job.files[77].append("metrics", pa.RecordBatch.from_pylist([row], tables.STORED["metrics"]))
     job.beat(77)
     assert "non-finite" not in dict(rules(opened(job)))
+
+
+def test_a_rank_that_had_no_heartbeat_at_one_look_is_counted_once(job):
+    file = job.files[77].worker.folder / liveness.HEARTBEAT_FILE
+    file.unlink()
+    shown(live := DashboardState(open_archive(job.path)))
+    job.train(10)
+    assert_same(shown(live), from_rows(job))
+    assert live._run.across.grid(automatic.LOSS).count(live._run.across.numbers["77"]) == 110
+
+
+def test_media_are_listed_once_after_a_resume(job):
+    row = {"time": 1, "step": 3, "name": "said", "mime": "text/plain", "data": b"a", "item": 0}
+    job.files[0].append("media", columns.build_batch([row], tables.STORED["media"]))
+    job.train(1)
+    job.resume(50)
+    job.train(1)
+    (state := DashboardState(open_archive(job.path))).read("media")
+    assert state.media.rows == 1
+
+
+def test_a_real_rank_has_a_small_heartbeat_whatever_it_logs(tmp_path):
+    code = """
+    import sys, dash_ext
+    with dash_ext.start() as session:
+        session.log({"far": 1, "farther": 2}, 2**63 - 1)
+        for step in range(300):
+            session.log({f"metric {number}": step / 7 for number in range(250)}, step)
+        session.flush()
+        assert "pyarrow.compute" not in sys.modules
+    """
+    assert run_script(tmp_path, code, RANK="9", WORLD_SIZE="32").stderr == ""
+    (file,) = tmp_path.glob(f"dash_sessions/*/workers/9.0/{liveness.HEARTBEAT_FILE}")
+    assert read_note(file)["summary"].keys() == {"metrics", "reports"}
+    assert file.stat().st_size < 50_000

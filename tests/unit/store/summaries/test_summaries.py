@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import tempfile
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -24,6 +25,7 @@ from dash_ext.dashboard.state import DashboardState
 from dash_ext.store.files import file_summary
 from dash_ext.store.index.catalog import open_archive
 from dash_ext.store.read.digest import Digester
+from dash_ext.store.read.streams import Stream
 from dash_ext.store.read.summary_choice import SummaryUse
 from dash_ext.store.summaries import encoding, summariser
 from dash_ext.store.summaries.moving_sums import WEIGHTS
@@ -167,6 +169,71 @@ def test_after_resumes_the_kept_points_are_real_and_no_spike_is_lost(attempts, a
         assert (near == 1e12).any() if loss[step] == 1e12 else not np.isfinite(near).all()
 
 
+def test_a_resume_exactly_between_two_segments(tmp_path):
+    session = Synthetic(tmp_path)
+    with small_segments():
+        for value in (1, 2, 3):
+            session.log({"loss": np.full(100, value)})
+        session.resume(200)
+        session.log({"loss": np.zeros(10)})
+        path = session.close()
+    for ask in (opened, digest, lambda path: zoomed(path, 0, 5), lambda path: compared(path, 0, 5)):
+        assert_same(ask(path), from_rows(partial(ask, path)))
+    assert digest(path) == {"loss": ["0.0", "0.0", "2.0"]}
+
+
+@pytest.mark.parametrize("kind", ["plain", "every tenth", "starting over", "a jump"])
+def test_a_comparisons_bins_are_those_from_the_rows(tmp_path, kind):
+    session, at = Synthetic(tmp_path), np.arange(20_480)
+    steps = {"every tenth": at * 10, "starting over": at % 100}.get(kind, at)
+    with small_segments():
+        session.log({"loss": np.sin(at)}, steps)
+        if kind == "a jump":
+            session.log({"loss": np.ones(1)}, np.array([10**12]))
+        path = session.close()
+
+    def bins():
+        (own := ComparedSession(path)).catch_up()
+        return own.curves["loss"].bins
+
+    found, wanted = bins(), from_rows(bins)
+    assert found.shift == wanted.shift
+    if kind == "every tenth":
+        assert_same(found.totals.sum(axis=1), wanted.totals.sum(axis=1))
+    else:
+        assert_same(found.totals, wanted.totals)
+
+
+def test_a_read_that_fails_loses_no_summary(tmp_path):
+    session = Synthetic(tmp_path)
+    with small_segments():
+        session.log({"loss": np.ones(100)})
+    session.log({"loss": np.ones(5)})
+    state = DashboardState(open_archive(session.path))
+    with (
+        mock.patch.object(Stream, "_read_file", side_effect=TimeoutError),
+        pytest.raises(TimeoutError),
+    ):
+        state.read("metrics")
+    assert state.read("metrics")["metrics"]["series"][0]["count"] == 105
+    session.close()
+
+
+def test_a_fault_in_summarising_costs_only_the_summary(tmp_path):
+    session = Synthetic(tmp_path)
+    with small_segments():
+        for number in range(4):
+            fault = mock.patch.object(summariser, "SortedRows", side_effect=MemoryError)
+            with fault if number == 1 else contextlib.nullcontext():
+                session.log({"loss": np.full(100, number)})
+        path = session.close()
+        with fault:
+            assert dash_ext.open(dash_ext.open(path).export("a.arrow")).metrics().num_rows == 400
+    found, rows = counting_rows(lambda: opened(path))
+    assert_same(found, from_rows(lambda: opened(path)))
+    assert rows == 100
+
+
 def test_a_jobs_workers_are_compared_as_from_their_rows(tmp_path):
     job = Job(tmp_path, 8)
     with small_segments():
@@ -256,6 +323,9 @@ def test_whatever_is_wrong_with_a_summary_the_rows_are_read_instead(tmp_path):
     use = SummaryUse(needs_detail=True)
     assert len(use.of(stored, "metrics")) == 12_000
     assert use.of(stored, "resources") is None
+    for labels in ([[[5]], [[]], [None]], [[["loss"]], [[]], [["a"] * 6]]):
+        wrong = encoding.packed(json.dumps(["0", 0, *labels]).encode())
+        assert use.of(stored | {"labels": wrong}, "metrics") is None
     for name in ("labels", "curves", "points", "buckets"):
         for wrong in (None, [1 << 40, ""], [stored[name][0], "AAAA"], encoding.packed(bytes(576))):
             assert use.of(json.loads(json.dumps(stored | {name: wrong})), "metrics") is None

@@ -1,6 +1,5 @@
 """Whether a model is in training mode when it trains, and in eval mode when it is evaluated."""
 
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,10 +27,8 @@ def _acts_by_mode(layer: Any) -> bool:
 
 def _dropout_calls(layer: Any) -> list[Call]:
     """Where its own `forward` calls the function `dropout`, if that ever asks for the mode."""
-    forward = inspect.getattr_static(type(layer), "forward", None)
-    if not inspect.isfunction(forward) or not locations.is_users(forward.__code__.co_filename):
+    if (code := locations.users_method(layer, "forward")) is None:
         return []
-    code = forward.__code__
     is_told = "training" in (*code.co_names, *code.co_varnames) or any(
         type(one) is tuple and {"training", "train"} & set(map(str, one)) for one in code.co_consts
     )

@@ -1,7 +1,7 @@
 """Attention masks that leave a query no key."""
 
-import inspect
 import math
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -63,20 +63,21 @@ def check_masked_softmax(loss: Any, model: Any, facts: PendingFacts) -> bool:
         rows = weights.detach().select(nodes.axis(first), 0).isnan().float().mean()
         # A NaN that reaches the loss is traced, and may have any cause.
         share = copy_of(rows * loss.detach().isfinite().all().to(rows.device))
-    forwards = (
-        (path, inspect.getattr_static(type(one), "forward", None)) for path, one in walk(model)
-    )
-    places = (
-        (path or type(model).__name__, locations.innermost([call]))
-        for path, forward in forwards
-        if inspect.isfunction(forward) and locations.is_users(forward.__code__.co_filename)
-        for call in locations.mentions(forward.__code__, ("masked_fill", "masked_fill_", "where"))
-    )
-    subject, location = next(places, (type(model).__name__, locations.innermost(locations.calls())))
+    stack, owner = locations.calls(), weakref.ref(model)
 
     def conclude(arrived: Array) -> Iterator[Fact]:
-        if arrived > 0:
+        if arrived > 0 and (alive := owner()) is not None:
+            subject, calls = next(_maskings(alive), (type(alive).__name__, stack))
+            location = locations.innermost(calls)
             yield MaskedRows(subject=subject, location=location, argument="", share=float(arrived))
 
     facts.when_arrived([share], conclude)
     return True
+
+
+def _maskings(model: Any) -> Iterator[tuple[str, list[locations.Call]]]:
+    """Where the user's own layers apply a mask."""
+    for path, layer in walk(model):
+        if code := locations.users_method(layer, "forward"):
+            for call in locations.mentions(code, ("masked_fill", "masked_fill_", "where")):
+                yield path or type(model).__name__, [call]
