@@ -4,14 +4,12 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 
 from dash_ext.records.status import Status
-from dash_ext.store.files.layout import rank_of
+from dash_ext.store.files.layout import FEW_RANKS, rank_of
 from dash_ext.store.read.archive import WorkerFilter
 from dash_ext.store.read.workers import WorkerState
 
 # The charts have a colour for so many lines.
 DETAILED = 6
-# With more workers than this, a worker's files are opened only when its heartbeat tells of rows.
-_ALWAYS_READ = 16
 # The tables that are read of every worker.
 _OF_ALL = ("metrics", "events", "reports")
 
@@ -32,7 +30,8 @@ class WorkerSelection:
 
     def heed(self, states: Sequence[WorkerState]) -> None:
         self._states.clear()
-        if len(states) > _ALWAYS_READ:
+        # Of so many, a worker's files are opened only when its heartbeat tells of rows.
+        if len(states) > FEW_RANKS:
             self._states.update((one.worker_id, one) for one in states)
         lost = [one for one in states if one.status in (Status.KILLED, Status.UNKNOWN)]
         lost.sort(key=lambda one: (one.status != Status.KILLED, one.updated))

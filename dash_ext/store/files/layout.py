@@ -26,6 +26,8 @@ LIVE, COMPACTED = ".arrows", ".arrow"
 
 _WORKER_FOLDER = re.compile(r"([\w-]+)\.([0-9]+)")
 _SESSION_ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{6}")
+# A larger job's ranks write seldom, and summarise their rows in their heartbeats.
+FEW_RANKS = 16
 _SEGMENT = re.compile(r"([a-z]+)-([0-9]+)(\.arrows?)")
 
 StrPath = str | os.PathLike[str]

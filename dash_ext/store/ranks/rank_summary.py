@@ -17,8 +17,6 @@ from dash_ext.store.ranks.worker_curves import WorkerCurves
 from dash_ext.store.read.shares import Share
 from dash_ext.store.summaries import encoding
 
-# A smaller job's rows are read.
-FEW_RANKS = 16
 # However few ranks there are, each keeps no more bins than one of so many would get.
 _FEWEST_SHARING = 64
 # Of all its metrics, which keeps a heartbeat under 50 KB.

@@ -63,14 +63,28 @@ def _starts_by_size(data: pa.LargeBinaryArray) -> list[int]:
     return list(map(int, np.unique(offsets // _MEDIA_BLOCK_BYTES, return_index=True)[1]))
 
 
-def compact(live: Path, table: str, summariser: Summariser, *, is_last: bool) -> bool:
-    """Replace `live`, if it has rows. At every moment one of the two files is whole."""
+def _read(live: Path, table: str) -> list[pa.RecordBatch]:
     tail = Tail(live.name, table)
     with live.open("rb") as file:
         batches = [batch for run in tail.runs(file) for batch in run.table().to_batches()]
     if tail.damage or tail.loose_bytes:
         raise FormatError(f"{live} is damaged, and is kept as it is")
-    if not batches:
+    return batches
+
+
+def compact(
+    live: Path,
+    table: str,
+    held: list[pa.RecordBatch] | None,
+    summariser: Summariser,
+    *,
+    is_last: bool,
+) -> bool:
+    """Replace `live`, if it has rows. At every moment one of the two files is whole.
+
+    `held` are its rows, if they are still in memory.
+    """
+    if not (batches := held or _read(live, table)):
         return False
     rows = pa.concat_batches(batches)
     arrays = [

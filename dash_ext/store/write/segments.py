@@ -12,12 +12,17 @@ from dash_ext.store.files.layout import LIVE, Worker
 
 # Compacting this much takes well under a tenth of a second, so it never holds up new rows long.
 SEGMENT_BYTES = 8 << 20
+# More batches would take far more memory than their rows.
+_MOST_HELD = 1024
 
 
 class SegmentWriter:
     """Rows wait in memory until `write` succeeds, so a full disk loses and doubles nothing."""
 
-    def __init__(self, session_id: str, worker: Worker, table: str) -> None:
+    def __init__(
+        self, session_id: str, worker: Worker, table: str, *, holds_rows: bool = False
+    ) -> None:
+        self._holds_rows = holds_rows
         self._worker = worker
         self._table = table
         constants = {
@@ -43,6 +48,8 @@ class SegmentWriter:
         self._in_place = True
         self._unwritten = bytearray()
         self._unwritten_rows = 0
+        # The segment's rows, or None. Reading them back would be a fifth of what logging costs.
+        self.held: list[pa.RecordBatch] | None = [] if self._holds_rows else None
 
     @property
     def waiting_bytes(self) -> int:
@@ -68,6 +75,7 @@ class SegmentWriter:
                 batch = waiting[0] if len(waiting) == 1 else pa.concat_batches(waiting)
                 self._unwritten = self._sealer.block(self._table, batch)
                 self._unwritten_rows = len(batch)
+                self._hold(batch)
                 self._waiting, self._waiting_size = [], 0
             # After a failure this goes on in mid-block, so readers never see a hole.
             if not self._in_place:
@@ -80,6 +88,12 @@ class SegmentWriter:
             if not self._unwritten:
                 self.written_rows += self._unwritten_rows
                 self._unwritten_rows = 0
+
+    def _hold(self, batch: pa.RecordBatch) -> None:
+        if self.held is not None and len(self.held) < _MOST_HELD:
+            self.held.append(batch.replace_schema_metadata(self._sample.schema.metadata))
+        else:
+            self.held = None
 
     def roll(self) -> Path | None:
         """End the current segment and return it, if there is one. Later rows begin the next."""

@@ -9,7 +9,6 @@ import pyarrow as pa
 from dash_ext.store.files import layout, liveness
 from dash_ext.store.files.layout import Identity, Worker
 from dash_ext.store.files.liveness import Heartbeat
-from dash_ext.store.ranks.rank_summary import FEW_RANKS, RankSummariser
 from dash_ext.store.read import digest
 from dash_ext.store.summaries.summariser import Summariser
 from dash_ext.store.write.compaction import compact
@@ -48,14 +47,22 @@ class Files(Protocol):
 
 
 class WorkerFiles:
+    # Whether a segment's metrics stay in memory until it is compacted. Not where one process
+    # writes for many workers.
+    holds_rows = False
+
     def __init__(self, identity: Identity, worker: Worker, world: int | None = None) -> None:
         self._world = world
         self.identity = identity
         self.worker = worker
         self._segments: dict[str, SegmentWriter] = {}
-        self._uncompacted: list[tuple[Path, str]] = []
+        self._uncompacted: list[tuple[Path, str, list[pa.RecordBatch] | None]] = []
         self._summarisers: dict[str, Summariser] = {}
-        self._rank = RankSummariser(worker, world) if world and world > FEW_RANKS else None
+        self._rank = None
+        if world and world > layout.FEW_RANKS:
+            from dash_ext.store.ranks.rank_summary import RankSummariser
+
+            self._rank = RankSummariser(worker, world)
 
     @property
     def waiting_bytes(self) -> int:
@@ -63,7 +70,12 @@ class WorkerFiles:
 
     def append(self, table: str, batch: pa.RecordBatch) -> None:
         if table not in self._segments:
-            self._segments[table] = SegmentWriter(self.identity.session_id, self.worker, table)
+            self._segments[table] = SegmentWriter(
+                self.identity.session_id,
+                self.worker,
+                table,
+                holds_rows=self.holds_rows and table == "metrics",
+            )
         self._segments[table].append(batch)
         if self._rank:
             self._rank.add(table, batch)
@@ -76,14 +88,15 @@ class WorkerFiles:
         """Compact the segments that are full, or at the end all of them."""
         for table, segment in self._segments.items():
             ended = (everything or segment.full) and not segment.waiting_bytes
+            held = segment.held
             if ended and (path := segment.roll()):
-                self._uncompacted.append((path, table))
+                self._uncompacted.append((path, table, held))
         while self._uncompacted:
             # Tried once: a segment that stays as it is reads just as well.
-            path, table = self._uncompacted.pop(0)
+            path, table, held = self._uncompacted.pop(0)
             # No later summary may reach back over a segment that failed.
             summariser = self._summarisers.pop(table, None) or Summariser(table)
-            if compact(path, table, summariser, is_last=everything):
+            if compact(path, table, held, summariser, is_last=everything):
                 self._summarisers[table] = summariser
 
     def beat(self, heartbeat: Heartbeat) -> None:
