@@ -7,6 +7,7 @@ from dash_ext.capture import addresses, faults, settings
 from dash_ext.capture.sessions.lifecycle import lifecycle
 from dash_ext.capture.sessions.recorder import Recorder
 from dash_ext.records.status import Status
+from dash_ext.store.files import liveness
 from dash_ext.store.files.layout import MAIN_WORKER
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ class Notifications:
     def __init__(self) -> None:
         self._notifier: Notifier | None = None
         self._followed: Recorder | None = None
+        # Earlier alerts have gone to earlier addresses.
+        self._since = 0
         settings.listeners.append(self.refresh)
         lifecycle.session_listeners.append(self.refresh)
         lifecycle.exit_listeners.append(self.close)
@@ -40,7 +43,7 @@ class Notifications:
             self._notifier = self._notifier or Notifier(targets, _report)
             if recorder is not self._followed:
                 self._followed = recorder
-                self._notifier.follow(_own(recorder, None))
+                self._notifier.follow(_own(recorder, None, self._since))
 
     def _tell_of_ending(self, recorder: Recorder, *, has_made_way: bool) -> None:
         """A session in which nothing trained is news only as the end of a script."""
@@ -49,7 +52,7 @@ class Notifications:
         is_wanted = recorder.status != Status.FINISHED or lifecycle.is_kept(recorder)
         is_run = recorder.has_steps or recorder.alerts or (ends_script and is_wanted)
         if self._notifier is not None and is_run:
-            self._notifier.follow(_own(recorder, recorder.status))
+            self._notifier.follow(_own(recorder, recorder.status, self._since))
 
     def look_now(self) -> None:
         self.refresh()
@@ -59,14 +62,15 @@ class Notifications:
     def close(self) -> None:
         notifier, self._notifier, self._followed = self._notifier, None, None
         if notifier is not None:
+            self._since = liveness.now()
             notifier.close()
 
 
-def _own(recorder: Recorder, status: Status | None) -> "OwnSession":
+def _own(recorder: Recorder, status: Status | None, since: int) -> "OwnSession":
     from dash_ext.notifications.own_sessions import OwnSession
 
     leads = recorder.writer.files.worker.worker_id == MAIN_WORKER
-    return OwnSession(recorder.path, recorder.began, leads, status)
+    return OwnSession(recorder.path, max(since, recorder.began), leads, status)
 
 
 def _report(message: str) -> None:

@@ -1,8 +1,11 @@
 """The addresses that notifications go to. No error quotes one, since each is a secret."""
 
+import contextlib
+import logging
 import os
 import re
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dash_ext.records.secrets import values
@@ -10,6 +13,23 @@ from dash_ext.records.secrets import values
 VARIABLE = "DASH_EXT_NOTIFY"
 # A comma also separates the recipients within one address.
 _SEPARATOR = re.compile(r"\s+|,(?=\s*\w+://)")
+_thread = threading.local()
+
+
+def _is_logged(record: logging.LogRecord) -> bool:
+    return not getattr(_thread, "is_unlogged", False)
+
+
+@contextlib.contextmanager
+def unlogged() -> Iterator[None]:
+    """Apprise and urllib3 would write the address to the user's log."""
+    for name in ("apprise", "urllib3.connectionpool", "urllib3.connection", "urllib3.util.retry"):
+        logging.getLogger(name).addFilter(_is_logged)
+    _thread.is_unlogged = True
+    try:
+        yield
+    finally:
+        _thread.is_unlogged = False
 
 
 def split(given: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -26,6 +46,7 @@ def from_environment() -> tuple[str, ...]:
     return split(os.environ.get(VARIABLE))
 
 
+@unlogged()
 def receiver(address: str, number: int) -> Any:
     """Apprise's sender for it. The first call takes a second, to load all of its services."""
     try:

@@ -2,7 +2,6 @@
 
 import math
 import threading
-import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -47,8 +46,6 @@ from dash_ext.store.read.summary_choice import SummaryUse
 from dash_ext.store.read.workers import WorkerState
 from dash_ext.store.summaries.summary import CurveSummary
 
-# So many ranks write only every four seconds, and one look at their files serves for this long.
-_SLOW_RANKS, _FRESH_SECONDS = 1024, 1.5
 _JUDGED = ("events", "reports", "parameters", "metrics", "resources", "layers")
 # Each part, and the tables that it is made from.
 PARTS = {
@@ -91,8 +88,8 @@ class DashboardState:
         self._id = uuid.uuid4().hex[:8]
         self._cursors: dict[str, Cursor] = {}
         self._rows: Counter[str] = Counter()
-        self._fresh_until = 0.0
-        self._fresh_tables: set[str] = set()
+        # The tables that have been read since the workers were last looked at.
+        self._fresh: set[str] = set()
         self._sent = SentCurves()
         self._reports = reports = Reports()
         self._notices = Notices()
@@ -232,19 +229,20 @@ class DashboardState:
         return self._found
 
     def _catch_up(self, names: list[str]) -> None:
-        tables = dict.fromkeys(table for name in names for table in PARTS[name])
-        if time.monotonic() < self._fresh_until and tables.keys() <= self._fresh_tables:
-            return
-        self._found = None
         # Taken first: if it says "finished", every row is there to be read.
         states = self.archive.workers()
         self._info = self.archive.info(states)
-        self._selection.heed(states)
-        self._run.roster.heed(states)
-        self._ranks.heed(states)
-        self._fresh_tables = set(tables)
+        if states is not self._run.roster.states:
+            self._fresh = set()
+            self._selection.heed(states)
+            self._run.roster.heed(states)
+            self._ranks.heed(states)
+        tables = dict.fromkeys(t for name in names for t in PARTS[name] if t not in self._fresh)
+        asked = set(tables)
+        self._found = None if asked else self._found
         if not tables.keys().isdisjoint(("metrics", "layers", "media")):
-            self._read_table("events")
+            if "events" not in self._fresh:
+                self._read_table("events")
             self._rewind_if_needed()
             tables.pop("events", None)
         for table in tables:
@@ -261,7 +259,7 @@ class DashboardState:
                 self._read_table("metrics")
                 self._metrics.settle()
             self._run.across = self._ranks.added_to(self._metrics.across)
-        self._fresh_until = time.monotonic() + _FRESH_SECONDS * (len(states) >= _SLOW_RANKS)
+        self._fresh |= asked
 
     def _rewind_if_needed(self) -> None:
         """Rows are read afresh after a resume that abandons some already taken in, and the

@@ -59,7 +59,7 @@ _SAVERS = {
 
 class Saved(NamedTuple):
     path: Path
-    # Whether its weights are all finite, if they were in sight.
+    # Whether its weights are free of NaN, if they were in sight.
     is_finite: bool | None
 
 
@@ -74,10 +74,11 @@ class _SaveCall:
 class SaveHooks:
     def __init__(
         self,
+        saving: Callable[[Path], None],
         saved: Callable[[Saved], None],
         guard: Callable[[], contextlib.AbstractContextManager[None]],
     ) -> None:
-        self._saved, self._guard = saved, guard
+        self._saving, self._saved, self._guard = saving, saved, guard
         self._undo: list[tuple[Any, str, Any, Any]] = []
         self._thread = threading.local()
         self._is_active = True
@@ -107,6 +108,9 @@ class SaveHooks:
             __tracebackhide__ = True
             outer: _SaveCall | None = getattr(self._thread, "call", None)
             call = self._thread.call = outer or _SaveCall()
+            with self._guard():
+                if self._is_active and (target := _target(saver, args, kwargs)):
+                    self._saving(target)
             try:
                 result = original(*args, **kwargs)
             finally:
@@ -129,13 +133,22 @@ class SaveHooks:
                 setattr(owner, name, original)
 
 
+def _target(saver: _Saver, args: Any, kwargs: Any) -> Path | None:
+    if saver.position is None:
+        return None
+    target = args[saver.position] if saver.position < len(args) else kwargs.get(saver.keyword)
+    name = target if isinstance(target, str | os.PathLike) else getattr(target, "name", None)
+    if not isinstance(name, str | os.PathLike):
+        return None
+    path = Path(os.path.abspath(name))
+    return path if path.suffix else Path(f"{path}{saver.ending}")
+
+
 def _note(saver: _Saver, call: _SaveCall, args: Any, kwargs: Any) -> Path | None:
     """Add what it has saved to `call`, and return where, if that is a checkpoint."""
     if saver.position is None:
         return Path(os.path.commonpath([one.parent for one in call.paths])) if call.paths else None
-    target = args[saver.position] if saver.position < len(args) else kwargs.get(saver.keyword)
-    name = target if isinstance(target, str | os.PathLike) else getattr(target, "name", None)
-    path = Path(os.path.abspath(name)) if isinstance(name, str | os.PathLike) else None
+    path = _target(saver, args, kwargs)
     if saver is _TORCH_SAVE:
         content = args[0] if args else kwargs["obj"]
         if weights := list(_weights(content)):
@@ -143,7 +156,6 @@ def _note(saver: _Saver, call: _SaveCall, args: Any, kwargs: Any) -> Path | None
         elif not (path and _has_tensors(content) and _CHECKPOINT_NAME.search(path.name)):
             return None
     if path is not None:
-        path = path if path.suffix else path.with_name(path.name + saver.ending)
         call.paths.append(path)
     return path
 
@@ -152,7 +164,7 @@ def _weights(content: Any, depth: int = 0) -> Iterator[Any]:
     """The tensors that a model would be restored from."""
     torch = sys.modules["torch"]
     if isinstance(content, torch.nn.Module):
-        yield from content.parameters()
+        yield from (*content.parameters(), *content.buffers())
     elif isinstance(content, Mapping | list | tuple) and depth < _DEEPEST:
         for name, one in content.items() if isinstance(content, Mapping) else ():
             # Only a module's `state_dict` has `_metadata`.
@@ -164,20 +176,22 @@ def _weights(content: Any, depth: int = 0) -> Iterator[Any]:
             yield from _weights(member, depth + 1)
 
 
-def _has_tensors(content: Any) -> bool:
-    """Other than an optimizer's state alone."""
-    if not isinstance(content, Mapping) or "param_groups" in content:
+def _has_tensors(content: Any, depth: int = 0) -> bool:
+    """In a dict, and other than an optimizer's state."""
+    is_dict = isinstance(content, Mapping) and "param_groups" not in content
+    if not (is_dict or (depth and isinstance(content, list | tuple))) or depth >= _DEEPEST:
         return False
-    kinds = sys.modules["torch"].Tensor, Mapping, list
-    return any(isinstance(one, kinds) for one in islice(content.values(), _MOST_MEMBERS))
+    members = islice(content.values() if is_dict else content, _MOST_MEMBERS)
+    tensor = sys.modules["torch"].Tensor
+    return any(isinstance(one, tensor) or _has_tensors(one, depth + 1) for one in members)
 
 
 def _finite(weights: list[Any]) -> list[bool]:
-    """Saving has waited for their device already. An attention mask may hold -Inf by design."""
+    """Saving has waited for their device already. A mask or an observer holds Inf by design."""
     from dash_ext.frameworks.pytorch.accelerator import is_native, unseen
 
     torch = sys.modules["torch"]
     kinds = torch.float16, torch.bfloat16, torch.float32, torch.float64
     with unseen():
         plain = (w for w in weights if w.layout == torch.strided and is_native(w))
-        return [w.max().item() < math.inf for w in plain if w.dtype in kinds and w.numel()]
+        return [not math.isnan(w.max().item()) for w in plain if w.dtype in kinds and w.numel()]

@@ -34,10 +34,14 @@ class Confusion(CopiedMedia):
     """
 
     def __init__(self, true: Any, predicted: Any, labels: Iterable[object] | None = None) -> None:
-        given = [] if labels is None else list(labels)
+        given: list[Any] = [] if labels is None else list(labels)
         self._labels = [check_caption(one) or "" for one in given]
         # As scikit-learn takes them: the classes themselves, and not their names.
         self._are_classes = not any(isinstance(one, str) for one in given)
+        self._names = [
+            str(int(one)) if self._are_classes and one == int(one) else name
+            for one, name in zip(given, self._labels, strict=True)
+        ]
         self._true = CopiedArray(true, "`true`", 1)
         self._predicted = CopiedArray(predicted, "`predicted`", 1)
         self._counted: CountedConfusion | None = None
@@ -74,7 +78,7 @@ class Confusion(CopiedMedia):
             true, predicted = true[true != _IGNORED], predicted[true != _IGNORED]
         both, labels = np.concatenate([true, predicted]), self._labels
         if labels:
-            both = _numbered(both, labels, self._are_classes and not classes)
+            both = _numbered(both, self._names, self._are_classes and not classes)
         elif classes and len(both) and both.min() >= 0 and both.max() < classes:
             labels = list(map(str, range(classes)))
         else:

@@ -1,10 +1,15 @@
 """Tables of pandas, polars and Arrow, as Arrow files."""
 
+import contextlib
+import copy
 import importlib
+import math
 import sys
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from dash_ext.media.base import CopiedMedia, check_size, is_of
@@ -36,6 +41,8 @@ def copied(value: Any) -> CopiedTable | None:
         for is_deep in (False, True):
             check_size("the table", size := int(value.memory_usage(deep=is_deep).sum()))
         frame = value.copy()
+        for position in np.flatnonzero(frame.dtypes == np.dtype(object)).tolist():
+            frame.isetitem(position, _frozen(frame.iloc[:, position]))
         return CopiedTable(size, lambda: _from_pandas(frame))
     if is_of(value, "polars", "DataFrame"):
         check_size("the table", int(value.estimated_size()))
@@ -48,8 +55,8 @@ def copied(value: Any) -> CopiedTable | None:
         return None
     check_size("the table", value.nbytes)
     # Its columns may be views of the user's arrays.
-    copy = _file(value.unify_dictionaries())
-    return CopiedTable(value.nbytes, lambda: pa.ipc.open_file(copy).read_all())
+    file = _file(value.unify_dictionaries())
+    return CopiedTable(value.nbytes, lambda: pa.ipc.open_file(file).read_all())
 
 
 def of_rows(names: list[str], rows: list[list[Any]]) -> CopiedTable:
@@ -60,10 +67,33 @@ def of_rows(names: list[str], rows: list[list[Any]]) -> CopiedTable:
 
 
 def _array(values: Any, *, from_pandas: bool) -> pa.Array:
-    try:
-        return pa.array(values, from_pandas=from_pandas)
-    except (pa.ArrowException, OverflowError, TypeError, ValueError):
-        return columns.build(_texts(list(values)), pa.string())
+    with contextlib.suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+        if getattr(values, "dtype", object) != np.dtype(object) or not _is_mixed(values):
+            array = pa.array(values, from_pandas=from_pandas)
+            # Such as the intervals of `pd.cut`, which only pandas could read back.
+            if "extension<" not in str(array.type):
+                return array
+    return columns.build(_texts(list(values)), pa.string())
+
+
+def _is_mixed(values: Any) -> bool:
+    """Arrow would make 1.0 of True beside a number, and a date of 5 beside a date."""
+    kinds = {type(one) for one in values if one is not None and _is_present(one)}
+    numbers = {kind for kind in kinds if issubclass(kind, Real) and kind is not bool}
+    return len(kinds - numbers) + bool(numbers) > 1
+
+
+def _is_present(cell: Any) -> bool:
+    return type(cell).__name__ not in ("NAType", "NaTType") and not (
+        type(cell) is float and math.isnan(cell)
+    )
+
+
+def _frozen(column: Any) -> Any:
+    """A frame's copy shares the lists and arrays in its cells."""
+    kinds = list, dict, set, np.ndarray
+    cells = [copy.deepcopy(one) if isinstance(one, kinds) else one for one in column]
+    return type(column)(cells, column.index, object)
 
 
 def _file(table: pa.Table) -> pa.Buffer:
@@ -92,9 +122,10 @@ def _from_pandas(frame: Any) -> pa.Table:
 
 def _without_keys(column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if kind not in (pa.string(), pa.large_string(), pa.string_view()):
+    if "string" not in str(kind):
         return column
-    cells = column.to_pylist()
+    # Lists and dicts, such as a chat's messages, become text if they hold a key.
+    cells = _texts(column.to_pylist())
     # One search of all cells costs a fraction of a search of each.
     whole = "\n".join(filter(None, cells))
     if redact_keys(whole) == whole:

@@ -98,6 +98,7 @@ class _AddressSender:
             self._left_out += len(self._held) == _MOST_HELD
             self._held.append(message)
 
+    @addresses.unlogged()
     def _deliver(self, receiver: Any, messages: list[Message]) -> None:
         last, count, self._left_out = messages[-1], len(messages) + self._left_out, 0
         title, body = last.title, last.body

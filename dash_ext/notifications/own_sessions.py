@@ -66,8 +66,6 @@ class Notifier:
                 change = self._changes.get(timeout=pause if current and current.leads else None)
             if change is False:
                 return
-            if change is True and not self._changes.empty():
-                continue
             current = change if isinstance(change, OwnSession) else current
             began = time.thread_time()
             if current is not None and (change is True or current.status is not None):

@@ -64,8 +64,7 @@ class SessionNews:
             key = alert["text"], alert["number"]
             if alert["time"] >= since and key not in self._alerts:
                 self._alerts.add(key)
-                self._claim(*(claim := ("alerts", self._attempt)))
-                if self._claims[claim]:
+                if notified.claim_for_process(self.path, claim := ("alerts", self._attempt)):
                     lines = [alert["text"], *_at(alert["step"])]
                     yield self._message(claim, "alert", lines, "warning")
 
@@ -98,7 +97,12 @@ class SessionNews:
         is_job = any(one.rank is not None for one in self.workers)
         is_good = state == Status.FINISHED and cause is None
         # A job that breaks up ends once, whatever each of its ranks does afterwards.
-        key = "end", self._attempt, is_good, None if is_job and not is_good else summary.step
+        # A cell that is run again may end at the same step, but adds to the duration.
+        reached = (
+            None if is_job and not is_good else summary.step,
+            None if is_job else summary.duration,
+        )
+        key = "end", self._attempt, is_good, reached
         if not self._claim(*key):
             return
         word = "failed" if state is None or (cause and state == Status.FINISHED) else state.value

@@ -14,6 +14,7 @@ from dash_ext.frameworks.saves import Saved
 from dash_ext.records import events
 from dash_ext.records.secrets.redaction import redact_keys
 from dash_ext.records.structs import Row
+from dash_ext.store.files import layout
 from dash_ext.store.files.liveness import now
 
 # A file of such a name is about to be renamed.
@@ -25,7 +26,9 @@ _FOLLOWED, _LOOKS = 64, 3
 
 class _SavedFile(NamedTuple):
     saved: Saved
-    inode: int
+    # Which a new name leaves as they are: its inode and modification time, and its folder's inode.
+    identity: tuple[int, int]
+    folder: int
     size: int
     # Its event's time and step.
     header: Row
@@ -35,21 +38,30 @@ class CheckpointCollector:
     def __init__(self, writer: Writer, clock: StepClock) -> None:
         self._writer, self._clock = writer, clock
         self._unnamed: deque[_SavedFile] = deque()
-        self._present: dict[Path, None] = {}
+        self._present: dict[Path, _SavedFile] = {}
         self._looks_left = 0
         self._lock = threading.RLock()
         writer.on_beat.append(self._at_heartbeat)
 
+    def saving(self, path: Path) -> None:
+        """What was there is lost, also if this save fails or the process dies in it."""
+        with self._lock:
+            if self._present.pop(path, None) is None:
+                return
+            self._writer.event(events.CheckpointRemoved(redact_keys(str(path))))
+        self._writer.catch_up()
+
     def saved(self, saved: Saved) -> None:
         try:
-            inode, size = saved.path.stat().st_ino, _size(saved.path)
+            place = _identity(saved.path), saved.path.parent.stat().st_ino
+            size = _size(saved.path)
         except OSError:
             # It went to a bucket, or another rank has written it.
             return
         if not self._clock.has_steps:
             self._writer.catch_up()
         step = self._clock.completed - 1 if self._clock.has_steps else self._writer.step
-        file = _SavedFile(saved, inode, size, {"time": now(), "step": step})
+        file = _SavedFile(saved, *place, size, {"time": now(), "step": step})
         with self._lock:
             self._name_renamed(at_once=False)
             if _TEMPORARY.search(saved.path.name):
@@ -88,12 +100,14 @@ class CheckpointCollector:
         checkpoint = events.Checkpoint(redact_keys(str(path)), file.size, file.saved.is_finite)
         self._writer.add("events", events.encode(checkpoint) | file.header)
         self._present.pop(path, None)
-        self._present = dict.fromkeys([*self._present, path][-_FOLLOWED:])
+        self._present = dict([*self._present.items(), (path, file)][-_FOLLOWED:])
 
     def _note_removed(self) -> None:
         for path in [path for path in self._present if not os.path.exists(path)]:
-            del self._present[path]
+            file = self._present.pop(path, None)
             self._writer.event(events.CheckpointRemoved(redact_keys(str(path))))
+            if file and (moved := _renamed(file)):
+                self._write(file, moved)
 
 
 def _size(path: Path) -> int:
@@ -101,8 +115,25 @@ def _size(path: Path) -> int:
     return sum(one.stat().st_size for one in files)
 
 
+def _identity(path: Path) -> tuple[int, int]:
+    found = path.stat()
+    return found.st_ino, found.st_mtime_ns
+
+
 def _renamed(file: _SavedFile) -> Path | None:
-    """Where it is now in its folder."""
-    with contextlib.suppress(OSError), os.scandir(file.saved.path.parent) as entries:
-        return next((Path(one.path) for one in entries if one.stat().st_ino == file.inode), None)
+    """Where it is now, if it or its folder has at most been given another name."""
+    folder = file.saved.path.parent
+    folders = [folder] if folder.exists() else _with_inode(folder.parent, file.folder)
+    for path in (path for one in folders for path in _with_inode(one, file.identity[0])):
+        with contextlib.suppress(OSError):
+            if _identity(path) == file.identity:
+                return path
     return None
+
+
+def _with_inode(folder: Path, inode: int) -> list[Path]:
+    found = []
+    for entry in layout.entries(folder):
+        with contextlib.suppress(OSError):
+            found += [Path(entry.path)] * (os.lstat(entry).st_ino == inode)
+    return found

@@ -310,13 +310,17 @@ class Lifecycle:
     def _refresh_save_hooks(self) -> None:
         wanted = self.open_recorder() is not None and settings.current().automatic
         if wanted and self._saves is None:
-            self._saves = SaveHooks(self._saved, self._guard_of_saves)
+            self._saves = SaveHooks(self._saving, self._saved, self._guard_of_saves)
         elif not wanted and self._saves is not None:
             self._saves.remove()
             self._saves = None
 
     def _guard_of_saves(self) -> contextlib.AbstractContextManager[None]:
         return (self.latest.faults if self.latest else Faults()).guard("noting a checkpoint")
+
+    def _saving(self, path: Path) -> None:
+        if (recorder := self.open_recorder()) is not None:
+            recorder.collectors.checkpoints.saving(path)
 
     def _saved(self, saved: Saved) -> None:
         if (recorder := self.open_recorder()) is not None:

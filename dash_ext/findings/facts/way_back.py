@@ -23,7 +23,7 @@ def with_checkpoint(run: Run, finding: Finding, wanted: str, losses: list[Findin
         return finding
     usable = run.checkpoints.usable()
     if wanted == "best":
-        chosen, words = _best(run, finding, usable), "The best checkpoint that is left"
+        chosen, words = _best(run, finding, usable), "The best checkpoint that was seen and is left"
     else:
         for lost in losses:
             usable = _before(run, lost, usable)
@@ -51,6 +51,9 @@ def _best(run: Run, finding: Finding, saves: list[_Save]) -> _Save | None:
     if points is None or not saves:
         return None
     own, saved = _places(finding.subject, points, saves)
+    if not finding.subject.startswith(automatic.PREFIX) and (loss := run.curve(automatic.LOSS)):
+        # A validation may take longer than an epoch, so the steps between count, not the seconds.
+        own, saved = (np.interp(one, loss["time"], loss["step"]) for one in (own, saved))
     values = [points["value"][np.abs(own - one).argmin()] for one in saved]
     return saves[int(np.argmin(values))]
 

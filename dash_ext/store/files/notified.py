@@ -7,6 +7,8 @@ from pathlib import Path
 
 _NAME = re.compile(r"\.notified-[0-9a-f]{16}")
 
+_claimed_here: set[Path] = set()
+
 
 def is_ours(name: str) -> bool:
     return _NAME.fullmatch(name) is not None
@@ -25,6 +27,13 @@ def claim(session: Path, key: object) -> bool:
     except OSError:
         pass
     return True
+
+
+def claim_for_process(session: Path, key: object) -> bool:
+    """As `claim`, and true again whenever the process that got it asks."""
+    if claim(session, key):
+        _claimed_here.add(_file(session, key))
+    return _file(session, key) in _claimed_here
 
 
 def mark_sent(session: Path, key: object) -> None:

@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import functools
+import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +29,10 @@ _STATUS_ORDER = (
     Status.UNKNOWN,
     Status.FINISHED,
 )
+# So many ranks write only every four seconds, so one look at them serves all who ask for a while.
+_SLOW_RANKS, _RECENT_SECONDS = 1024, 2.0
+_recent: dict[Path, tuple[float, list[Worker], list["WorkerState"]]] = {}
+_looking = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -108,7 +114,21 @@ def _state(worker: Worker, beat: Heartbeat, silent: bool | None) -> WorkerState:
 
 def survey(session: Path) -> list[WorkerState]:
     """Without the ranks that a restart with fewer of them has left behind."""
-    latest = {worker.worker_id: worker for worker in layout.workers(session)}.values()
+    workers = layout.workers(session)
+    if len(workers) < _SLOW_RANKS:
+        return _survey(workers)
+    with _looking:
+        for path in [path for path, one in _recent.items() if one[0] < time.monotonic()]:
+            del _recent[path]
+        _, known, states = _recent.get(session, (0, None, []))
+        if known != workers:
+            states = _survey(workers)
+            _recent[session] = time.monotonic() + _RECENT_SECONDS, workers, states
+        return states
+
+
+def _survey(workers: list[Worker]) -> list[WorkerState]:
+    latest = {worker.worker_id: worker for worker in workers}.values()
     states = [
         _state(one, *found) for one in latest if (found := liveness.read_standing(one.folder))
     ]

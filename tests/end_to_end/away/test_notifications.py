@@ -15,6 +15,7 @@ from tests.end_to_end.away.receiver import SECRET, Receiver
 from tests.support import jobs
 from tests.support.processes import isolated_environment, run_script, script, wait_for
 from tests.support.server import Served, Server
+from tests.support.shell import notebook  # noqa: F401
 
 LOGS = """
 import dash_ext
@@ -205,3 +206,27 @@ def test_a_server_speaks_for_a_killed_process_once(receiver, tmp_path, host):
         assert receiver.wait_for(2)["title"].endswith(": killed at step 19")
     assert len(receiver.messages) == 2
     assert SECRET not in server.log.read_text()
+
+
+def test_alerts_go_on_after_the_addresses_have_changed(receiver, caplog):
+    caplog.set_level("DEBUG")
+    dash_ext.configure(notify=receiver.address)
+    with Receiver() as other, dash_ext.start():
+        dash_ext.alert("one")
+        dash_ext.configure(notify=[receiver.address, other.address])
+        dash_ext.alert("two")
+        assert other.wait_for(1)["message"].startswith("two")
+        dash_ext.configure(notify=None)
+    assert [one["message"].split()[0] for one in receiver.messages] == ["one", "two"]
+    assert SECRET not in caplog.text
+
+
+def test_each_run_of_a_cell_is_one_message(receiver, notebook):  # noqa: F811
+    notebook.run(f"dash_ext.configure(notify={receiver.address!r})\nown = dash_ext.start('own')")
+    cell = "for step in range(20): dash_ext.log({'loss': 1.0}, step)"
+    for number, error in enumerate([None, None, OSError, ValueError], 1):
+        notebook.run(f"{cell}\nraise {error.__name__}" if error else cell, raises=error)
+        receiver.wait_for(number)
+        notebook.run("1 + 1")
+    notebook.run("own.close()\ndash_ext.configure(notify=None)")
+    assert receiver.titles == ["own: finished at step 19"] * 2 + ["own: failed at step 19"] * 2

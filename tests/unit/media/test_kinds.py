@@ -224,3 +224,41 @@ def test_a_wrong_call_names_its_cause_and_records_nothing(make, cause):
         session.log({"loss": 1.0, "fine": "text", "it": make()})
     recording = dash_ext.open(session.path)
     assert len(recording.media()) == len(recording.metrics()) == 0
+
+
+def table_of(frame, then=lambda: None):
+    (row,) = logged(frame, then)
+    return pa.ipc.open_file(row["data"]).read_all().to_pydict()
+
+
+def test_odd_cells_stay_as_they_read_and_as_they_were():
+    history = [1, 2]
+    frame = pd.DataFrame(
+        {
+            "list": [history, []],
+            "mixed": [1.5, True],
+            "dated": [pd.Timestamp("2026-01-02"), 5],
+            "numbers": pd.Series([1, 2.5], dtype=object),
+            "gaps": pd.Series(["a", np.nan], dtype=object),
+            "range": pd.cut([0, 1], [-1, 0, 1]),
+            "chat": [[{"content": f"use {KEY}"}], []],
+        }
+    )
+    assert table_of(frame, lambda: history.append(3)) == {
+        "list": [[1, 2], []],
+        "mixed": ["1.5", "True"],
+        "dated": ["2026-01-02 00:00:00", "5"],
+        "numbers": [1, 2.5],
+        "gaps": ["a", None],
+        "range": ["(-1, 0]", "(0, 1]"],
+        "chat": ["[{'content': 'use [removed]'}]", "[]"],
+    }
+
+
+@pytest.mark.parametrize("classes", [[0.0, 2.0], [False, True]])
+def test_labels_may_be_floats_or_booleans(classes):
+    (row,) = logged(Confusion(classes, classes[::-1], labels=np.unique(classes)))
+    assert json.loads(row["data"]) == {
+        "labels": list(map(str, classes)),
+        "counts": [[0, 1], [1, 0]],
+    }

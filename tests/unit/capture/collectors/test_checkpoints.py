@@ -4,6 +4,7 @@ import io
 import math
 import os
 import pickle
+import time
 from pathlib import Path
 
 import lightning.pytorch
@@ -73,6 +74,8 @@ def test_data_buffers_and_failed_saves_are_no_checkpoints():
         train(model := mlp())
         torch.save(torch.zeros(3), "best_tensor.pt")
         torch.save({"x": torch.zeros(3), "y": torch.ones(3)}, "cache.pt")
+        torch.save({"last_epoch": 3, "base_lrs": [0.1]}, "scheduler_epoch3.pt")
+        torch.save({"optimizer": torch.optim.Adam(model.parameters()).state_dict()}, "last.pt")
         torch.save(model.state_dict(), buffer := io.BytesIO())
         with pytest.raises(RuntimeError, match="does not exist"):
             torch.save(model.state_dict(), "nowhere/model.pt")
@@ -188,3 +191,51 @@ def test_a_failure_has_the_users_frames_and_the_last_checkpoint():
     written = str(recording_of().events().to_pylist())
     assert "hunter2" not in written
     assert "torch.load(path)" not in written
+
+
+def after_a_failure(save):
+    """The checkpoint that is named, after `first.pt` and whatever `save` does."""
+    with pytest.raises(KeyError), dash_ext.start():  # noqa: PT012
+        train(model := nn.Sequential(mlp(), nn.BatchNorm1d(3)))
+        torch.save(model.state_dict(), "first.pt")
+        save(model)
+        raise KeyError
+    return os.path.relpath(finding("failed").checkpoint)
+
+
+def test_a_save_that_fails_has_destroyed_what_was_there():
+    def save(model):
+        torch.save(model.state_dict(), "last.pt")
+        with pytest.raises((AttributeError, pickle.PicklingError)):
+            torch.save({"model": model.state_dict(), "f": lambda: 0}, "last.pt")
+
+    assert after_a_failure(save) == "first.pt"
+
+
+def test_a_nan_in_a_buffer_spoils_a_checkpoint():
+    def save(model):
+        model[1].running_mean[0] = math.nan
+        torch.save(model, "last.pt")
+
+    assert after_a_failure(save) == "first.pt"
+
+
+def test_a_checkpoint_is_followed_when_its_folder_is_renamed():
+    def save(model):
+        os.mkdir("unfinished")
+        os.symlink("nowhere", "unfinished/dangling")
+        torch.save(model.state_dict(), "unfinished/model.pt")
+        os.rename("unfinished", "step-3")
+
+    assert after_a_failure(save) == "step-3/model.pt"
+
+
+def test_the_best_is_the_one_saved_before_a_validation_however_long_that_takes():
+    with dash_ext.start():
+        optimizer = torch.optim.SGD((model := mlp()).parameters(), 0.1)
+        for epoch in range(20):
+            train(model, optimizer, 10)
+            torch.save(model.state_dict(), f"epoch-{epoch}.pt")
+            time.sleep(0.05)
+            dash_ext.log({"val/loss": 1 + abs(epoch - 6) / 10})
+    assert finding("overfitting").checkpoint == os.path.abspath("epoch-6.pt")
