@@ -3,6 +3,7 @@
 `python -m benchmarks.long_runs METRICS MILLIONS MILLIONS` compares two other sizes.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -63,6 +64,7 @@ def measured(path, what, low):
 
 def compare(lab, metrics, millions):
     runs = [written(lab.folder / "dash_sessions", metrics, int(m * 1e6)) for m in millions]
+    os.sync()
     sizes = [sum(f.stat().st_size for f in path.rglob("*.arrow")) for path, _ in runs]
     each = " and ".join(f"{size / m / 1e6:.2f}" for size, m in zip(sizes, millions, strict=True))
     print(

@@ -62,6 +62,7 @@ def opening(lab, job, other):
         show_chart(lab, other, "other", 10, "Overview")
         copy = lab.folder / f"job-{job.steps}-{len(seconds)}"
         shutil.copytree(job.path, copy, copy_function=os.link)
+        os.sync()
         job.beat_in(copy)
         seconds.append(painted(lab, job, str(copy.relative_to(lab.server.root))))
         assert "Rank 77" in lab.panel.get_by_label("Findings").inner_text()

@@ -79,7 +79,7 @@ def _array(values: Any, *, from_pandas: bool) -> pa.Array:
 def _is_mixed(values: Any) -> bool:
     """Arrow would make 1.0 of True beside a number, and a date of 5 beside a date."""
     kinds = {type(one) for one in values if one is not None and _is_present(one)}
-    numbers = {kind for kind in kinds if issubclass(kind, Real) and kind is not bool}
+    numbers = {kind for kind in kinds if issubclass(kind, Real)} - {bool}
     return len(kinds - numbers) + bool(numbers) > 1
 
 

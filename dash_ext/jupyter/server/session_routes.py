@@ -48,7 +48,7 @@ class _Compare(_Joining):
 
 
 class _ComparedCurves(_Joining):
-    # Each query reads whole tables, and may hold a metric in memory.
+    # A query may read whole tables, and may hold a metric in memory.
     one_at_a_time = locks.Lock()
 
     def answer(self) -> bytes:

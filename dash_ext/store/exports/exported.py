@@ -154,7 +154,7 @@ class _ExportCursor:
         def stored_at(number: int) -> list[dict[str, Any]]:
             place = following[number]
             is_summary = place and place.label == checksummed_ipc.SUMMARY
-            return found.curves if is_summary and (found := file_summary.read(file, place)) else []
+            return use.stored_in(file, place) if is_summary else []
 
         return chosen(range(len(following)), stored_at, use, self._table)
 

@@ -5,6 +5,7 @@ finds none, or a damaged one, reads the rows.
 """
 
 import base64
+import contextlib
 import json
 from typing import Any, BinaryIO, NamedTuple
 
@@ -54,3 +55,13 @@ def read(file: BinaryIO, place: BlockPlace | None = None) -> FileSummary | None:
         return FileSummary(blocks, dict(fields["tables"]), curves)
     except (KeyError, TypeError, ValueError):
         return None
+
+
+def with_details(file: BinaryIO, curves: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Those that have an intact one, with that in place of where it is."""
+    found = []
+    for one in (one for one in curves if "detail" in one):
+        with contextlib.suppress(TypeError, ValueError):
+            if block := checksummed_ipc.block_at(file, BlockPlace(*one["detail"])):
+                found.append(one | {"detail": json.loads(checksummed_ipc.summary_text(block))})
+    return found

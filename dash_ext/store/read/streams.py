@@ -110,7 +110,7 @@ class Stream:
             self._file, self._tail, self._cut_short = None, None, False
 
     def _summaries(self, listed: dict[int, str]) -> dict[int, tuple[int, CurveSummary]]:
-        if self.use is None:
+        if (use := self.use) is None:
             return {}
 
         def stored_at(number: int) -> list[dict[str, Any]]:
@@ -118,14 +118,14 @@ class Stream:
             if listed.get(number) != COMPACTED or (file := self._open(name)) is None:
                 return []
             with file:
-                stored = summary.curves if (summary := file_summary.read(file)) else []
+                stored = use.stored_in(file)
             # A segment that is missing has to be noticed.
             return [
                 one for one in stored if all(number - n in listed for n in range(one["length"]))
             ]
 
         places = range(self._number, max(listed) + 1)
-        return chosen(places, stored_at, self.use, self._table)
+        return chosen(places, stored_at, use, self._table)
 
     def damage(self) -> list[str]:
         if (damage := self._damage()) or (unread := self._expected - self._rows) <= 0:

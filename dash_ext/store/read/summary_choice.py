@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from dash_ext.records.errors import FormatError
+from dash_ext.store.files import file_summary
+from dash_ext.store.files.checksummed_ipc import BlockPlace
 from dash_ext.store.summaries import encoding, merging
 from dash_ext.store.summaries.summary import CurveSummary
 
@@ -21,15 +23,18 @@ class SummaryUse:
     # Asked before its detail has been decoded, and again after.
     accepts: Callable[[CurveSummary], bool] = lambda _: True
 
+    def stored_in(self, file: BinaryIO, place: BlockPlace | None = None) -> list[dict[str, Any]]:
+        """At the file's end, unless another `place` is given."""
+        stored = found.curves if (found := file_summary.read(file, place)) else []
+        return file_summary.with_details(file, stored) if self.needs_detail else stored
+
     def of(self, stored: dict[str, Any], table: str) -> CurveSummary | None:
-        if self.needs_detail and "points" not in stored:
-            return None
         summary = encoding.decoded(stored, table)
         if summary is None or not self.accepts(summary):
             return None
         if not self.needs_detail:
             return summary
-        whole = replace(summary, detail=encoding.decoded_detail(stored, summary))
+        whole = replace(summary, detail=encoding.decoded_detail(stored["detail"], summary))
         return whole if whole.detail and self.accepts(whole) else None
 
 

@@ -30,7 +30,7 @@ _STATUS_ORDER = (
     Status.FINISHED,
 )
 # So many ranks write only every four seconds, so one look at them serves all who ask for a while.
-_SLOW_RANKS, _RECENT_SECONDS = 1024, 2.0
+_SLOW_RANKS, _RECENT_SECONDS = 1024, 3.0
 _recent: dict[Path, tuple[float, list[Worker], list["WorkerState"]]] = {}
 _looking = threading.Lock()
 

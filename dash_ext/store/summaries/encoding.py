@@ -48,10 +48,11 @@ def _records(stored: list[Any], kind: np.dtype[Any]) -> Array:
 def encoded(summary: CurveSummary) -> dict[str, Any]:
     labels = [summary.worker, summary.attempt, summary.keys, summary.latest, summary.broken]
     fields = {"labels": json.dumps(labels).encode(), "curves": _transposed(summary.curves)}
+    stored: dict[str, Any] = {name: packed(data) for name, data in fields.items()}
     if summary.detail is not None:
-        fields["points"] = _transposed(_narrowed(summary.detail.points, summary.curves))
-        fields["buckets"] = _transposed(summary.detail.buckets)
-    return {name: packed(data) for name, data in fields.items()}
+        detail = summary.detail._replace(points=_narrowed(summary.detail.points, summary.curves))
+        stored["detail"] = {name: packed(_transposed(a)) for name, a in detail._asdict().items()}
+    return stored
 
 
 def _narrowed(points: Array, curves: Array) -> Array:

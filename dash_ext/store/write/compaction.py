@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -48,11 +49,19 @@ class SealedFile:
     def summary(self, curves: list[dict[str, Any]]) -> Iterator[bytearray]:
         """Of the rows so far, if more are to follow."""
         if curves:
+            yield from self._details(curves)
             yield self._sealer.summary(file_summary.encoded([], {}, curves))
             self.blocks.append(self._sealer.last)
 
+    def _details(self, curves: list[dict[str, Any]]) -> Iterator[bytearray]:
+        """Each moves to a block of its own, which readers that need none never touch."""
+        for one in (one for one in curves if "detail" in one):
+            yield self._sealer.summary(json.dumps(one["detail"]))
+            one["detail"] = self._sealer.last
+
     def ending(self, curves: list[dict[str, Any]]) -> Iterator[bytearray]:
         media = self._media and {"media": pa.Table.from_batches(self._media).combine_chunks()}
+        yield from self._details(curves)
         if media or curves or len({block.label for block in self.blocks}) > 1:
             yield self._sealer.summary(file_summary.encoded(self.blocks, media or {}, curves))
         yield self._sealer.closing()

@@ -22,7 +22,6 @@ from dash_ext.dashboard.comparison.compared_session import ComparedSession
 from dash_ext.dashboard.comparison.comparison_query import CloserCurve, ComparisonQuery
 from dash_ext.dashboard.curve_query import CurveQuery
 from dash_ext.dashboard.state import DashboardState
-from dash_ext.store.files import file_summary
 from dash_ext.store.index.catalog import open_archive
 from dash_ext.store.read.digest import Digester
 from dash_ext.store.read.streams import Stream
@@ -312,8 +311,8 @@ def test_whatever_is_wrong_with_a_summary_the_rows_are_read_instead(tmp_path):
     wanted, file = from_rows(lambda: opened(path)), path / "workers/0.0/metrics-000003.arrow"
     data = file.read_bytes()
     with file.open("rb") as reading:
-        stored = file_summary.read(reading).curves[0]
-    at = data.index(b"DASHSUMMARY:") + 500
+        stored = SummaryUse(needs_detail=True).stored_in(reading)[0]
+    at = data.rindex(b"DASHSUMMARY:") + 100
     file.write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
     found, rows = counting_rows(lambda: opened(path))
     assert_same(found, wanted)
@@ -326,9 +325,10 @@ def test_whatever_is_wrong_with_a_summary_the_rows_are_read_instead(tmp_path):
     for labels in ([[[5]], [[]], [None]], [[["loss"]], [[]], [["a"] * 6]]):
         wrong = encoding.packed(json.dumps(["0", 0, *labels]).encode())
         assert use.of(stored | {"labels": wrong}, "metrics") is None
-    for name in ("labels", "curves", "points", "buckets"):
-        for wrong in (None, [1 << 40, ""], [stored[name][0], "AAAA"], encoding.packed(bytes(576))):
-            assert use.of(json.loads(json.dumps(stored | {name: wrong})), "metrics") is None
+    for wrong in (None, [1 << 40, ""], [576, "AAAA"], encoding.packed(bytes(576))):
+        changes = [{name: wrong} for name in ("labels", "curves", "detail")]
+        changes += [{"detail": stored["detail"] | {name: wrong}} for name in ("points", "buckets")]
+        assert [use.of(stored | change, "metrics") for change in changes] == [None] * 5
 
 
 def test_a_missing_segment_is_noticed_although_a_summary_covers_it(tmp_path):
