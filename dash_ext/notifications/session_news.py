@@ -1,6 +1,7 @@
 """What there is to say about a session that nobody has said yet."""
 
 import functools
+import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,7 @@ from dash_ext.store.index.catalog import open_archive
 _ENDED = (Status.FINISHED, Status.INTERRUPTED, Status.FAILED, Status.KILLED)
 # Each time that one of these comes again is news.
 _RECURRING = ("non-finite", "out-of-memory")
-_LAST_VALUES = 4
+_LAST_VALUES, _SETTLING_SECONDS = 4, 0.3
 
 
 class SessionNews:
@@ -30,9 +31,18 @@ class SessionNews:
         self._dashboard = DashboardState(open_archive(path))
         self._claims: dict[object, bool] = {}
         self._alerts: set[object] = set()
+        self._serious: list[Finding] = []
         self.read()
 
     def read(self) -> None:
+        known = {(one.rule, one.step) for one in self._serious}
+        self._read()
+        if any((one.rule, one.step) not in known for one in self._serious):
+            # A symptom may have reached its file a moment before its cause.
+            time.sleep(_SETTLING_SECONDS * (self.summary.status == Status.RUNNING))
+            self._read()
+
+    def _read(self) -> None:
         self._parts: Parts = self._dashboard.read("summary", "findings", "workers", "timeline")
         self.summary, self.workers = self._parts["summary"], self._parts["workers"]["workers"]
         self._attempt = max((one.attempt for one in self.workers), default=0)

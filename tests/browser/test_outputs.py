@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 import dash_ext
 from tests.browser.test_panel import ENDLESS, start
 from tests.support.lab import Lab, chart, example, grows, notebook_of, tab
+from tests.support.processes import wait_for
 from tests.support.server import Server
 
 
@@ -38,7 +39,7 @@ def test_zoom_and_tab_survive_updates_and_the_end_of_the_cell(lab):
     lab.command("kernelmenu:shutdown")
     root = lab.folder / "dash_sessions"
     expect(output.locator(".dx-header")).to_contain_text("interrupted")
-    assert dash_ext.sessions(root)["status"].to_pylist() == ["interrupted"]
+    wait_for(lambda: dash_ext.sessions(root)["status"].to_pylist() == ["interrupted"])
 
 
 def test_a_saved_notebook_shows_the_run_without_its_files(lab):
