@@ -61,11 +61,13 @@ def opening(lab, job, other):
     for _ in range(OPENINGS):
         show_chart(lab, other, "other", 10, "Overview")
         copy = lab.folder / f"job-{job.steps}-{len(seconds)}"
-        shutil.copytree(job.path, copy, copy_function=os.link)
+        hidden = shutil.copytree(job.path, lab.folder / ".job.tmp", copy_function=os.link)
         os.sync()
-        job.beat_in(copy)
+        job.beat_in(hidden)
+        hidden.rename(copy)
         seconds.append(painted(lab, job, str(copy.relative_to(lab.server.root))))
         assert "Rank 77" in lab.panel.get_by_label("Findings").inner_text()
+        assert f"{WORLD:,} workers" in lab.panel.inner_text()
         show_chart(lab, other, "other", 10, "Overview")
         shutil.rmtree(copy)
     return statistics.median(seconds)

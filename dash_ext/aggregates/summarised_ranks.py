@@ -11,6 +11,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from dash_ext.aggregates.worker_selection import WorkerSelection
+from dash_ext.records.status import Status
 from dash_ext.store.files.layout import Worker
 from dash_ext.store.files.liveness import read_heartbeat
 from dash_ext.store.ranks.rank_summary import MetricLayout, layouts
@@ -42,23 +43,26 @@ class SummarisedRanks:
         # By worker, what stands for its reports, and for each of its attempts' metrics.
         self.reports: dict[str, dict[str, Any]] = {}
         self._metrics: dict[str, list[_AttemptMetrics]] = {}
-        selection.unread.update(reports=self.reports, metrics=self._metrics)
+        self._unread: dict[str, dict[str, Any]] = {
+            "events": {},
+            "reports": self.reports,
+            "metrics": self._metrics,
+        }
+        selection.unread.update(self._unread)
         # How many metric rows they stand for.
         self.rows = 0
         self._seen: dict[str, tuple[object, ...]] = {}
-        self._fingerprints: set[str] = set()
+        self._fingerprints: set[object] = set()
         self._layouts: LRUCache[object, list[MetricLayout]] = LRUCache(_KEPT_LAYOUTS)
 
     def heed(self, states: Sequence[WorkerState]) -> None:
+        takers = self._take_events, self._take_reports, self._take_metrics
         for state in states:
             worker = state.worker_id
-            seen = state.attempt, state.rows, worker in self._selection.lost
+            seen = state.attempt, state.status, state.rows, worker in self._selection.lost
             if state.world and self._seen.get(worker) != seen:
                 self._seen[worker] = seen
-                for table, take in (
-                    ("reports", self._take_reports),
-                    ("metrics", self._take_metrics),
-                ):
+                for table, take in zip(self._unread, takers, strict=True):
                     try:
                         is_taken = worker not in self._selection.read[table] and take(state)
                     except (*MALFORMED, AttributeError):
@@ -69,16 +73,25 @@ class SummarisedRanks:
 
     def _read_rows(self, table: str, worker: str) -> None:
         self._selection.read[table].add(worker)
-        (self.reports if table == "reports" else self._metrics).pop(worker, None)
+        self._unread[table].pop(worker, None)
+
+    def _is_like_another(self, worker: str, fingerprint: object) -> bool:
+        """The first rank that differs from all before it is read."""
+        is_known = fingerprint in self._fingerprints
+        self._fingerprints.add(fingerprint)
+        return is_known and not self._selection.is_detailed(worker)
+
+    def _take_events(self, state: WorkerState) -> bool:
+        names = self._unread["events"][state.worker_id] = tuple(state.summary["events"])
+        # One that dies may leave events that no heartbeat tells of.
+        is_well = state.status in (Status.RUNNING, Status.FINISHED) and not state.attempt
+        return self._is_like_another(state.worker_id, names) and is_well
 
     def _take_reports(self, state: WorkerState) -> bool:
-        """The first rank that has other facts than those before is read."""
         described = state.summary["reports"]
         Reported().take(described, {})
-        is_known = described["facts"] in self._fingerprints
-        self._fingerprints.add(described["facts"])
         self.reports[state.worker_id] = described
-        return is_known and not self._selection.is_detailed(state.worker_id)
+        return self._is_like_another(state.worker_id, described["facts"])
 
     def _take_metrics(self, state: WorkerState) -> bool:
         worker = state.worker_id

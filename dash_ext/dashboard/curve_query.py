@@ -8,7 +8,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TypedDict
 
 import numpy as np
@@ -19,7 +18,8 @@ from dash_ext.dashboard.metrics import MetricCurves, split
 from dash_ext.records import columns
 from dash_ext.records.columns import Array
 from dash_ext.records.grouping import Key, groups
-from dash_ext.store.read.archive import Archive
+from dash_ext.store.files.layout import MAIN_WORKER
+from dash_ext.store.read.archive import Archive, WorkerFilter
 from dash_ext.store.read.resumes import Resumes
 from dash_ext.store.read.summary_choice import SummaryUse
 from dash_ext.store.summaries.summary import CurveSummary
@@ -53,8 +53,14 @@ class AxisQuery:
     def within(self, x: Array) -> Array:
         return np.flatnonzero((x >= self.low) & (x <= self.high))
 
-    def is_beside(self, lows: Array, highs: Array) -> bool:
-        return bool(((highs < self.low) | (lows > self.high)).all())
+    def is_beside(
+        self, summary: CurveSummary, place: Callable[[Array], Array] = np.asarray
+    ) -> bool:
+        """Whether no row is needed. One that `place` has no place for is, to be counted."""
+        if self.axis == "metric":
+            return not summary
+        lows, highs = (place(summary.curves[f"{end}_{self.axis}"]) for end in ("min", "max"))
+        return bool(np.isfinite(lows).all() and ((highs < self.low) | (lows > self.high)).all())
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,8 @@ class CurveQuery(AxisQuery):
     names: tuple[str, ...]
     # With this, the names are of that device's readings rather than of metrics.
     device: str = ""
+    # Whose curves are wanted, if not everyone's.
+    workers: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not 0 < len(self.names) <= MAX_NAMES:
@@ -81,15 +89,15 @@ class CurveAnswer(TypedDict):
 def answer(archive: Archive, query: CurveQuery) -> CurveAnswer:
     if query.device:
         readings = Curves(("name",), window=lambda _, steps, times: query.within(times))
-        for piece in _named(archive, "resources", query.names, partial(_is_outside, query)):
+        for piece in _named(archive, "resources", query.names, query.workers, query.is_beside):
             if isinstance(piece, CurveSummary):
                 readings.take(piece.only(np.array([k[0] == query.device for k in piece.keys])))
             elif len(own := columns.keep(piece, "device", [query.device])):
                 readings.add(own)
         return {"series": readings.series(), "abandoned": []}
 
-    resumes = read_resumes(archive)
-    axis = MetricAxis(archive, resumes, query.against) if query.against else None
+    resumes = read_resumes(archive, query.workers)
+    axis = MetricAxis(archive, resumes, query.against, query.workers) if query.against else None
     unmatched: Counter[Key] = Counter()
 
     def window(tail: int | None) -> Window:
@@ -103,10 +111,10 @@ def answer(archive: Archive, query: CurveQuery) -> CurveAnswer:
         return shown
 
     def accepts(summary: CurveSummary) -> bool:
-        return resumes.leaves_whole(summary) and _is_outside(query, summary)
+        return resumes.leaves_whole(summary) and query.is_beside(summary)
 
     curves = MetricCurves(window)
-    for piece in _named(archive, "metrics", query.names, accepts):
+    for piece in _named(archive, "metrics", query.names, query.workers, accepts):
         if isinstance(piece, CurveSummary):
             for tail, own in zip((None, piece.attempt), resumes.split(piece), strict=True):
                 curves.of(tail).take(own)
@@ -122,25 +130,24 @@ def answer(archive: Archive, query: CurveQuery) -> CurveAnswer:
     return found
 
 
-def read_resumes(archive: Archive) -> Resumes:
-    resumes = Resumes()
-    for events in filter(len, archive.cursor("events").read()):
+def read_resumes(archive: Archive, workers: Sequence[str]) -> Resumes:
+    # A forked child goes with the main worker's.
+    resumes, view = Resumes(), WorkerFilter.of(workers and [*workers, MAIN_WORKER])
+    for events in filter(len, archive.cursor("events", view).read()):
         resumes.add_batch(events)
     return resumes
 
 
-def _is_outside(query: AxisQuery, summary: CurveSummary) -> bool:
-    if query.axis == "metric":
-        return not summary
-    return query.is_beside(*(summary.curves[f"{end}_{query.axis}"] for end in ("min", "max")))
-
-
 def _named(
-    archive: Archive, table: str, names: Sequence[str], accepts: Callable[[CurveSummary], bool]
+    archive: Archive,
+    table: str,
+    names: Sequence[str],
+    workers: Sequence[str],
+    accepts: Callable[[CurveSummary], bool],
 ) -> Iterator[CurveSummary | pa.RecordBatch]:
     """Those curves' rows, but for those whose summary it `accepts`."""
     use = SummaryUse(needs_detail=False, accepts=lambda one: accepts(one.named(names)))
-    for piece in filter(len, archive.cursor(table).read_curves(use)):
+    for piece in filter(len, archive.cursor(table, WorkerFilter.of(workers)).read_curves(use)):
         own = (
             piece.named(names)
             if isinstance(piece, CurveSummary)
@@ -153,12 +160,14 @@ def _named(
 class MetricAxis:
     """A metric's value at each step. Of several at one step, the last counts."""
 
-    def __init__(self, archive: Archive, resumes: Resumes, name: str) -> None:
+    def __init__(
+        self, archive: Archive, resumes: Resumes, name: str, workers: Sequence[str]
+    ) -> None:
         held: dict[_Branch, tuple[bytearray, bytearray]] = defaultdict(
             lambda: (bytearray(), bytearray())
         )
         count = 0
-        for batch in _named(archive, "metrics", [name], lambda own: not own):
+        for batch in _named(archive, "metrics", [name], workers, lambda own: not own):
             count += len(batch)
             if count > MAX_AXIS_POINTS:
                 raise ValueError(f"a metric of over {MAX_AXIS_POINTS:,} points cannot be an axis")

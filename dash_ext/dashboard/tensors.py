@@ -168,7 +168,7 @@ class RecordedTensors:
 def find_preview(archive: Archive, worker: str, name: str, position: int) -> ShownPreview:
     """Any of a tensor's previews, by its place among them."""
     before = 0
-    for batch in filter(len, archive.cursor("tensors", WorkerFilter(worker.__eq__, {})).read()):
+    for batch in filter(len, archive.cursor("tensors", WorkerFilter.of([worker])).read()):
         own = columns.keep(batch.drop_columns("data"), "worker_id", [worker])
         own = columns.keep(own, "name", [name])
         if before <= position < before + len(own):

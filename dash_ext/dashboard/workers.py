@@ -1,6 +1,6 @@
 """The parts about a session's workers: how each is, and each metric across all of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypedDict
 
 import numpy as np
@@ -74,7 +74,7 @@ def workers_part(roster: Roster) -> WorkersPart:
         member = roster.member(state)
         total, local = next(iter(member.models.values()), (None, None))
         shown = ShownWorker(
-            **vars(replace(state, state=overall_state([state]))),
+            **vars(state) | {"state": overall_state([state])},
             rank=ranks.get(state.worker_id),
             host=member.host,
             pid=member.pid,

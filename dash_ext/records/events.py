@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from dash_ext.records import columns
 from dash_ext.records.evidence import BY_NAME
+from dash_ext.records.evidence.memory import MemoryHolders
 from dash_ext.records.location import CodeFrame
+from dash_ext.records.status import Status
 from dash_ext.records.structs import Row
 
 Details = TypeVar("Details", covariant=True)
@@ -67,7 +69,7 @@ class Raised:
 class Checkpoint:
     path: str
     bytes: int
-    # Whether its weights were all finite, if they were in sight.
+    # Whether its weights were free of NaN, if they were in sight.
     is_finite: bool | None = None
 
 
@@ -131,6 +133,14 @@ def encode(details: Any, name: str | None = None) -> Row:
     kind = _KINDS.get(type(details), _EVIDENCE)
     name = getattr(details, "NAME", kind) if name is None else name
     return {"kind": kind, "name": name, "details": json.dumps(dataclasses.asdict(details))}
+
+
+def is_routine(row: Row) -> bool:
+    """Whether a healthy rank has such events, so that another rank's would do in their place."""
+    if (row["kind"], row["name"]) == (_EVIDENCE, MemoryHolders.NAME):
+        look = json.loads(row["details"])
+        return not (look["growing"] or look["leftovers"])
+    return row["kind"] == _KINDS[StatusChange] and row["name"] in (Status.RUNNING, Status.FINISHED)
 
 
 def decode(batch: pa.RecordBatch, damage: list[str]) -> Iterator[Event[Any]]:

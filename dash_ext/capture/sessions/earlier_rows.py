@@ -35,7 +35,7 @@ class EarlierRows:
             self._counts.update(dict(zip(names, np.bincount(codes).tolist(), strict=False)))
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        view = WorkerFilter(lambda worker: worker == self._worker.worker_id, {})
+        view = WorkerFilter.of([self._worker.worker_id])
         rows = KeptMetrics(SessionFolder(self._worker.session), view)
         rows.rewound()
         return (one for one in rows.read() if one["attempt"][0].as_py() < self._worker.attempt)

@@ -6,6 +6,7 @@ Like `curve_query`, it reads each session's rows in and near its range.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
@@ -19,6 +20,8 @@ from dash_ext.dashboard.curve_query import AxisQuery, MetricAxis, read_resumes
 from dash_ext.records import columns
 from dash_ext.records.columns import Array
 from dash_ext.records.metric_names import EPOCH, meaning
+from dash_ext.store.files.layout import MAIN_WORKER
+from dash_ext.store.read.archive import WorkerFilter
 from dash_ext.store.read.kept_metrics import KeptMetrics
 from dash_ext.store.summaries.summary import CurveSummary
 
@@ -80,6 +83,7 @@ class CloserCurve:
     ) -> None:
         self._session, self._name, self._against, self._query = session, name, against, query
         self._worker = session.curves[name].worker
+        self._workers = [session.curves[one].worker for one in (name, against) if one]
         own = session.curves[name].envelope.points()
         if against:
             places = session.curves[against].envelope.points()["value"]
@@ -94,7 +98,8 @@ class CloserCurve:
         if query.axis == "time":
             return lambda steps, times: elapsed(session, times)
         if self._against:
-            axis = MetricAxis(session.archive, read_resumes(session.archive), self._against)
+            resumes = read_resumes(session.archive, self._workers)
+            axis = MetricAxis(session.archive, resumes, self._against, self._workers)
             return lambda steps, times: axis.at((self._worker, None), steps)
         is_epoch = session.steps_are_epochs and meaning(query.against).quantity == EPOCH
         if query.axis == "step" or is_epoch:
@@ -105,18 +110,14 @@ class CloserCurve:
         return summary.named([self._name] * (summary.worker == self._worker))
 
     def _is_outside(self, summary: CurveSummary) -> bool:
-        """A point without a place has to be counted, so it is not."""
-        curves, axis = self._own(summary).curves, self._query.axis
-        if axis == "metric":
-            return not len(curves)
-        ends = [curves[f"{end}_{axis}"] for end in ("min", "max")]
-        ends = [elapsed(self._session, one) for one in ends] if axis == "time" else ends
-        return not np.isnan(ends).any() and self._query.is_beside(*ends)
+        if self._query.axis == "time":
+            return self._query.is_beside(self._own(summary), partial(elapsed, self._session))
+        return self._query.is_beside(self._own(summary))
 
     def read(self, exponent: int) -> CloserPoints:
         """Its points. For a grouping `bins` is filled instead, with places times 2**exponent."""
         query, place = self._query, self._placing()
-        metrics = KeptMetrics(self._session.archive)
+        metrics = KeptMetrics(self._session.archive, WorkerFilter.of([self._worker, MAIN_WORKER]))
         envelope, unmatched = Envelope(smoothed=True), 0
         metrics.rewound()
         for piece in metrics.read_curves(needs_detail=False, accepts=self._is_outside):

@@ -81,12 +81,13 @@ class _PlotlyRoute(ReadingHandler):
 
 
 class _CurvesRoute(ReadingHandler):
-    # Each query reads a whole table, and may hold a metric in memory.
+    # A query may hold a whole metric in memory.
     one_at_a_time = locks.Lock()
 
     def answer(self) -> bytes:
         path, device = self.argument("path"), self.argument("device")
-        query = curve_query.CurveQuery(tuple(self.arguments("name")), device, **self.axis())
+        names, workers = (tuple(self.arguments(one)) for one in ("name", "worker"))
+        query = curve_query.CurveQuery(names, device, workers, **self.axis())
         return pack(curve_query.answer(self.library.dashboard(path)[1].archive, query))
 
 

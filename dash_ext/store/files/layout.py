@@ -54,7 +54,7 @@ class Worker:
 
     @functools.cached_property
     def folder(self) -> Path:
-        return self.session / WORKERS / f"{self.worker_id}.{self.attempt}"
+        return self.session.joinpath(WORKERS, f"{self.worker_id}.{self.attempt}")
 
     def segment(self, table: str, number: int, suffix: str) -> Path:
         return self.folder / segment_name(table, number, suffix)
@@ -89,6 +89,15 @@ def workers(session: Path) -> list[Worker]:
     folder = session / WORKERS
     names = [] if folder.is_symlink() else [entry.name for entry in entries(folder)]
     return list(_workers(session, frozenset(names)))
+
+
+def has_workers(session: Path) -> bool:
+    """Without listing thousands."""
+    folder = session / WORKERS
+    with contextlib.suppress(OSError), os.scandir(folder) as listing:
+        names = (entry.name for entry in listing if not entry.is_symlink())
+        return not folder.is_symlink() and any(map(_WORKER_FOLDER.fullmatch, names))
+    return False
 
 
 @functools.lru_cache(maxsize=64)

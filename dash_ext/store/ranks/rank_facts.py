@@ -63,16 +63,20 @@ class Difference:
 
 
 def differences(ranks: Mapping[int, Mapping[str, Facts]]) -> list[Difference]:
+    # Most ranks have the very same object.
+    groups: dict[int, tuple[Mapping[str, Facts], list[int]]] = {}
+    for rank, topics in ranks.items():
+        groups.setdefault(id(topics), (topics, []))[1].append(rank)
     found = []
     for topic in ("version", "package", "hardware", "setting", "variable", "config"):
         kinds: list[tuple[Facts, list[int]]] = []
-        for rank, topics in ranks.items():
+        for topics, own in groups.values():
             if (facts := topics.get(topic)) is not None:
                 alike = next((who for one, who in kinds if one is facts or one == facts), None)
                 if alike is None:
-                    kinds.append((facts, [rank]))
+                    kinds.append((facts, [*own]))
                 else:
-                    alike.append(rank)
+                    alike += own
         names = dict.fromkeys(name for facts, _ in kinds for name in facts)
         for name in names if len(kinds) > 1 else ():
             values: dict[str | None, list[int]] = defaultdict(list)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from dash_ext.records import columns, events
 from dash_ext.records.columns import Array
 from dash_ext.store.files.layout import Worker
 from dash_ext.store.ranks.gathered_metrics import GatheredMetrics
@@ -29,6 +30,8 @@ class RankSummariser:
         self._rows: Counter[str] = Counter()
         self._curves = WorkerCurves(sharing=max(world, _FEWEST_SHARING))
         self._reported, self._reports = Reported(), ReportReader()
+        # Its events' names, with None for any that is not routine.
+        self._events: set[str | None] = set()
         self._described: dict[str, Any] = {}
 
     def add(self, table: str, batch: pa.RecordBatch) -> None:
@@ -41,12 +44,19 @@ class RankSummariser:
                 self._curves.add(GatheredMetrics([(batch, own)]))
             elif table == "reports":
                 self._reports.add(batch, own, lambda *_: self._reported)
+            elif table == "events":
+                rows = columns.to_rows(batch)
+                self._events.update(row["name"] if events.is_routine(row) else None for row in rows)
             self._rows[table] += len(batch)
 
     def described(self, written: dict[str, int]) -> dict[str, Any]:
         """By table, where it has seen just the rows that are `written`."""
         found = {}
-        for table, describe in (("metrics", self._metrics), ("reports", self._reported.described)):
+        for table, describe in (
+            ("metrics", self._metrics),
+            ("reports", self._reported.described),
+            ("events", lambda: None not in self._events and sorted(filter(None, self._events))),
+        ):
             if self._rows[table] == written.get(table, 0):
                 with contextlib.suppress(Exception):
                     found[table] = self._described[table] = self._described.get(table) or describe()

@@ -58,9 +58,14 @@ class WorkerFilter:
     # By a worker's id. It may change its mind about one that it has turned down.
     wants: Callable[[str], bool]
     # The workers whose files are opened only when their state, as given here, tells of new rows.
-    states: Mapping[str, WorkerState]
+    states: Mapping[str, WorkerState] = field(default_factory=dict)
     # Whether a batch may hold the rows of several workers, which `shares` tells apart.
     mixes: bool = False
+
+    @staticmethod
+    def of(workers: Sequence[str]) -> "WorkerFilter | None":
+        """Naming none means all."""
+        return WorkerFilter(workers.__contains__) if workers else None
 
 
 class PlacedRows(NamedTuple):

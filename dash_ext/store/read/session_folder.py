@@ -17,12 +17,19 @@ from dash_ext.store.read.pooled_decoding import Piece, alone, pooled
 from dash_ext.store.read.streams import Stream
 from dash_ext.store.read.summary_choice import SummaryUse, neighbours_joined
 from dash_ext.store.read.tail import BlockRun, Summarised, Tail
-from dash_ext.store.read.workers import WorkerState, duration, overall_state, overall_status, survey
+from dash_ext.store.read.workers import (
+    WorkerState,
+    duration,
+    listed,
+    overall_state,
+    overall_status,
+    survey,
+)
 from dash_ext.store.summaries.summary import CurveSummary
 
 
 def is_session(path: Path) -> bool:
-    return bool(layout.workers(path)) and (path / layout.IDENTITY_FILE).exists()
+    return (path / layout.IDENTITY_FILE).exists() and layout.has_workers(path)
 
 
 def dismiss(path: Path, pid: int | None) -> None:
@@ -110,7 +117,7 @@ class _FolderCursor:
 
     def _pieces(self, *, summaries: bool = False, use: SummaryUse | None = None) -> Iterator[Piece]:
         view = self._view
-        for worker in layout.workers(self._session):
+        for worker in listed(self._session):
             if view and not view.wants(worker.worker_id):
                 continue
             state = view.states.get(worker.worker_id) if view else None

@@ -112,6 +112,12 @@ def _state(worker: Worker, beat: Heartbeat, silent: bool | None) -> WorkerState:
     )
 
 
+def listed(session: Path) -> list[Worker]:
+    """As the last survey found them, if that still stands."""
+    until, workers, _ = _recent.get(session, (0, [], None))
+    return workers if time.monotonic() < until else layout.workers(session)
+
+
 def survey(session: Path) -> list[WorkerState]:
     """Without the ranks that a restart with fewer of them has left behind."""
     workers = layout.workers(session)

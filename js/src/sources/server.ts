@@ -61,8 +61,12 @@ export class ServerSource extends PolledSource {
     return true;
   }
 
-  curves = ({ names, ...rest }: CurveQuery, signal: AbortSignal): Promise<CurveAnswer> =>
-    this.inTurn('curves', { path: this.target.path, ...rest, name: names }, signal);
+  curves = ({ names, workers, ...rest }: CurveQuery, signal: AbortSignal): Promise<CurveAnswer> =>
+    this.inTurn(
+      'curves',
+      { path: this.target.path, ...rest, name: names, worker: workers },
+      signal,
+    );
 
   preview = (query: PreviewQuery, signal: AbortSignal): Promise<ShownPreview> =>
     this.inTurn('preview', { path: this.target.path, ...query }, signal);

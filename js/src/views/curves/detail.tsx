@@ -11,7 +11,7 @@ import { useSource } from '../use-parts';
 
 // As in dash_ext/dashboard/curve_query.py.
 const MAX_NAMES = 64;
-// A query reads the whole table, so a growing curve is asked for again only so often.
+// A query may read many rows, so a growing curve is asked for again only so often.
 const LEAST_PAUSE = 1000;
 const PAUSE_PER_WORK = 4;
 const RETRY_PAUSE = 5000;
@@ -24,6 +24,8 @@ export const sameCurve = (a: Series, b: Series): boolean =>
   a.name === b.name && a.worker === b.worker && a.attempt === b.attempt;
 
 export const namesOf = (series: Series[]): string[] => [...new Set(series.map(({ name }) => name))];
+
+export const workersOf = (series: Series[]): string[] => [...new Set(series.map((s) => s.worker))];
 
 /** A range of elapsed seconds as the server counts time. */
 export const microseconds = (range: Range, start: number): { low: number; high: number } => ({

@@ -16,6 +16,7 @@ import {
   Thinning,
   useDetail,
   versionOf,
+  workersOf,
 } from '../curves/detail';
 import { elapsed, isFamily, lineColour, STEP_TIME, unitOf, workerName } from '../curves/series';
 import { saySmoothing, smoothingLevel } from '../curves/smoothing';
@@ -75,7 +76,9 @@ export function MetricChart(props: Props): JSX.Element {
   const rough = (one: Series) => isThinned(one) || (!!axis && !!against?.some(isThinned));
   const names = namesOf(series.filter(rough));
   const query: CurveQuery | null =
-    (range || axis) && names.length ? { names, axis: x, against: axis, ...bounds } : null;
+    (range || axis) && names.length
+      ? { names, workers: workersOf(used), axis: x, against: axis, ...bounds }
+      : null;
   const version = x === 'metric' ? versionOf(used, 'step') : versionOf(used, x, bounds?.high);
   const { details, lack } = useDetail(query, view.visible, version);
 

@@ -11,6 +11,7 @@ import {
   Thinning,
   useDetail,
   versionOf,
+  workersOf,
 } from '../curves/detail';
 import { byDevice, elapsed, type Readings, workerName } from '../curves/series';
 import { useParts, useSource } from '../use-parts';
@@ -34,7 +35,13 @@ export function ResourceChart({ title, readings, wanted }: Props): JSX.Element |
   const bounds =
     zoom && thinned.length ? microseconds(zoom.range, created ?? thinned[0].time[0]) : null;
   const { details, lack } = useDetail(
-    bounds && { names: namesOf(thinned), device: thinned[0].device, axis: 'time', ...bounds },
+    bounds && {
+      names: namesOf(thinned),
+      workers: workersOf(thinned),
+      device: thinned[0].device,
+      axis: 'time',
+      ...bounds,
+    },
     visible,
     versionOf(thinned, 'time', bounds?.high),
   );

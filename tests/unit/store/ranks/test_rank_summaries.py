@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from dash_ext.aggregates.summarised_ranks import SummarisedRanks
+from dash_ext.dashboard.curve_query import CurveQuery, answer
 from dash_ext.dashboard.parts import plain
 from dash_ext.dashboard.state import DashboardState
 from dash_ext.records import automatic, columns, tables
@@ -74,6 +75,58 @@ def test_only_a_few_ranks_rows_are_read_and_every_answer_is_the_same(job):
         assert rows < 8 * job.steps * len(NAMES) + 4000
     assert {"straggler", "ranks-differ", "non-finite"} <= dict(rules(found)).keys()
     assert found["workers"]["workers"][127]["host"] == "node15"
+
+
+GROWING = {"name": "kept", "device": "gpu5", "bytes": 1 << 30, "tensors": 90, "since": 3}
+GROWING |= {"steps": 90, "seconds": 9, "bytes_per_step": 1 << 23, "nodes_gained": 0}
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "details", "told"),
+    [
+        (
+            "evidence",
+            "memory-growth",
+            {"holders": [], "growing": [GROWING], "leftovers": []},
+            "kept",
+        ),
+        ("alert", "alert", {"text": "look here"}, "look here"),
+        ("checkpoint", "checkpoint", {"path": "shard.pt", "bytes": 5}, "shard.pt"),
+        ("status", "failed", {"exception": "KeyError: 'x'"}, "KeyError"),
+    ],
+)
+def test_a_rank_is_read_once_it_has_an_event_that_is_not_routine(job, kind, name, details, told):
+    def views(state):
+        return plain(state.read("findings", "timeline", "memory", "workers", "summary"))
+
+    live = DashboardState(open_archive(job.path))
+    assert counting_rows(lambda: live.read("workers"))[1] < WORLD / 2
+    assert told not in repr(views(live))
+    job.event(101, kind, name, **details)
+    job.beat(101)
+    with mock.patch.object(SummarisedRanks, "heed"):
+        wanted = views(DashboardState(open_archive(job.path)))
+    assert told in repr(wanted)
+    for state in (live, DashboardState(open_archive(job.path))):
+        assert_same(views(state), wanted)
+
+
+def test_an_event_after_a_lost_ranks_last_heartbeat_is_read(job):
+    job.beat(100, ago=900)
+    job.beat(101, ago=800)
+    job.event(101, "alert", "alert", text="last words")
+    (alert,) = DashboardState(open_archive(job.path)).read("timeline")["timeline"]["alerts"]
+    assert alert["text"] == "last words"
+
+
+def test_a_zoom_reads_only_the_ranks_that_are_drawn(job):
+    def zoom(*workers):
+        query = CurveQuery((automatic.LOSS,), workers=workers, low=10, high=19)
+        return answer(open_archive(job.path), query)["series"]
+
+    found, rows = counting_rows(lambda: zoom("2", "77"))
+    assert_same(found, [one for one in zoom() if one["worker"] in ("2", "77")])
+    assert (len(found), rows // (job.steps * len(NAMES))) == (2, 2)
 
 
 def test_a_metric_that_only_a_late_rank_logs_has_its_curve(job):
@@ -168,5 +221,5 @@ def test_a_real_rank_has_a_small_heartbeat_whatever_it_logs(tmp_path):
     """
     assert run_script(tmp_path, code, RANK="9", WORLD_SIZE="32").stderr == ""
     (file,) = tmp_path.glob(f"dash_sessions/*/workers/9.0/{liveness.HEARTBEAT_FILE}")
-    assert read_note(file)["summary"].keys() == {"metrics", "reports"}
+    assert read_note(file)["summary"].keys() == {"events", "metrics", "reports"}
     assert file.stat().st_size < 50_000
