@@ -12,8 +12,8 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from benchmarks.timing import verdict
+from dash_ext.store import digest
 from dash_ext.store.files import layout
-from dash_ext.store.read import digest
 from tests.support import chromium
 from tests.support.lab import Lab
 from tests.support.made_up.sweeps import record

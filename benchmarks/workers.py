@@ -1,7 +1,7 @@
 """A job of 256 ranks in JupyterLab's panel, and what one rank asks of its file server.
 
 `python -m benchmarks.workers RANKS STEPS` opens a job of another size. Each is opened again once
-it has run ten times as long.
+it has run ten times as long, once SIGTERM has ended it, and once it has been resumed.
 """
 
 import os
@@ -15,6 +15,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.dashboard import report, written
 from benchmarks.dashboard import show as show_chart
+from dash_ext.store.files import liveness
 from tests.support import chromium
 from tests.support.lab import Lab
 from tests.support.made_up.jobs import Job
@@ -55,15 +56,15 @@ def painted(lab, job, path=None):
     return lab.page.evaluate(PAINTED, [f"{job.steps - 1:,}", path])
 
 
-def opening(lab, job, other):
-    """Of the running job, each time under a path that the server has never read."""
+def opening(lab, job, other, ago=0):
+    """Each time under a path that the server has never read."""
     seconds = []
     for _ in range(OPENINGS):
         show_chart(lab, other, "other", 10, "Overview")
         copy = lab.folder / f"job-{job.steps}-{len(seconds)}"
         hidden = shutil.copytree(job.path, lab.folder / ".job.tmp", copy_function=os.link)
         os.sync()
-        job.beat_in(hidden)
+        job.beat_in(hidden, ago)
         hidden.rename(copy)
         seconds.append(painted(lab, job, str(copy.relative_to(lab.server.root))))
         assert "Rank 77" in lab.panel.get_by_label("Findings").inner_text()
@@ -119,6 +120,13 @@ def measure(lab):
     taken = updating(lab, job)
     label = "an update, from request to frame"
     report(label, f"{taken * 1000:.0f} ms", "under 200 ms", taken < UPDATE_TARGET)
+    for rank in range(WORLD):
+        job.beat(rank)
+        (job.files[rank].worker.folder / liveness.TERMINATION_FILE).write_text("stack")
+    print(f"  opening it after SIGTERM: {opening(lab, job, other, ago=60):.2f} s", flush=True)
+    job.resume(job.steps - 20)
+    job.train(40, slow={77: 0.04})
+    print(f"  and once it has been resumed: {opening(lab, job, other):.2f} s")
     job.abandon()
 
 

@@ -10,11 +10,11 @@ import pyarrow as pa
 from dash_ext.capture.sessions.lifecycle import lifecycle
 from dash_ext.records import columns, tables
 from dash_ext.records.errors import FormatError, RecordingWarning
+from dash_ext.store.digest import STATISTICS, Digest
 from dash_ext.store.files import layout
 from dash_ext.store.files.layout import StrPath
 from dash_ext.store.index import catalog
 from dash_ext.store.index.session_index import all_entries
-from dash_ext.store.read.digest import STATISTICS, Digest
 from dash_ext.store.read.kept_metrics import KeptMetrics
 
 _SESSIONS = pa.schema(

@@ -7,6 +7,7 @@ import pyarrow as pa
 from dash_ext.records import columns
 from dash_ext.records.reports import Hardware, Model, Parameter, Report, Software
 from dash_ext.records.structs import from_row
+from dash_ext.records.tables import owner
 from dash_ext.store.files.layout import worker_order
 from dash_ext.store.read.configs import SessionConfig
 
@@ -53,7 +54,7 @@ class Reports:
 
     def add(self, batch: pa.RecordBatch) -> None:
         self.settings.add(batch)
-        worker = batch["worker_id"][0].as_py()
+        worker, _ = owner(batch)
         if not self._may_speak(worker, batch):
             return
         for row in columns.to_rows(batch):
@@ -73,7 +74,7 @@ class Reports:
         return any(order <= worker_order(self._speakers.get(one, worker)) for one in topics)
 
     def add_parameters(self, batch: pa.RecordBatch) -> None:
-        writer = batch["worker_id"][0].as_py(), batch["attempt"][0].as_py()
+        writer = owner(batch)
         owners = zip(batch["model_name"].to_pylist(), batch["revision"].to_pylist(), strict=True)
         start = 0
         for (name, revision), rows in itertools.groupby(owners):

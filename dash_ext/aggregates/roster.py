@@ -9,10 +9,10 @@ import pyarrow as pa
 from dash_ext.records.events import Event, Raised, StatusChange
 from dash_ext.records.evidence.workers import Stall
 from dash_ext.records.status import Status
+from dash_ext.records.tables import owner
 from dash_ext.store.files import layout
 from dash_ext.store.ranks.rank_facts import Difference, Facts, differences
 from dash_ext.store.ranks.reported import Reported, ReportReader
-from dash_ext.store.read.shares import shares
 from dash_ext.store.read.workers import WorkerState
 
 
@@ -52,7 +52,7 @@ class Roster:
 
     def add_reports(self, batch: pa.RecordBatch) -> None:
         self._differences = None
-        self._reports.add(batch, shares(batch), self._member_at)
+        self._reports.add(batch, self._member_at(*owner(batch)))
 
     def take_described(self, described: Mapping[str, Mapping[str, Any]]) -> None:
         """By worker, what the heartbeats say of those whose reports are not read.

@@ -3,11 +3,12 @@
 import sys
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-import pyarrow as pa
 from tqdm import tqdm
 
-from dash_ext.store.read.archive import Archive, Cursor, WorkerFilter
+from dash_ext.store.read.archive import Archive, Cursor, Piece, PlacedRows, WorkerFilter
+from dash_ext.store.read.summary_choice import SummaryUse
 
 # Work that is done sooner shows nothing.
 _QUIET_SECONDS = 0.5
@@ -70,14 +71,15 @@ class ArchiveWithProgress:
         return _CountingCursor(self._archive.cursor(table, view), bar)
 
 
-class _CountingCursor:
-    def __init__(self, cursor: Cursor, bar: ProgressBar) -> None:
-        self.damage, self.is_outdated = cursor.damage, cursor.is_outdated
-        self.read_summaries, self.read_curves = cursor.read_summaries, cursor.read_curves
-        self._cursor = cursor
-        self._bar = bar
+@dataclass
+class _CountingCursor(Cursor):
+    _cursor: Cursor
+    _bar: ProgressBar
 
-    def read(self) -> Iterator[pa.RecordBatch]:
-        for batch in self._cursor.read():
-            yield batch
-            self._bar.advance(len(batch))
+    def pieces(self, use: SummaryUse | None = None, *, by_file: bool = False) -> Iterator[Piece]:
+        for piece in self._cursor.pieces(use, by_file=by_file):
+            yield piece
+            self._bar.advance(len(piece.batch) if isinstance(piece, PlacedRows) else 0)
+
+    def damage(self) -> list[str]:
+        return self._cursor.damage()

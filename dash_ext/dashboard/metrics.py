@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from dash_ext.aggregates.curves import Curves, Series, Window, lead_worker_first
-from dash_ext.aggregates.worker_selection import WorkerSelection
 from dash_ext.dashboard.metric_order import MetricsPart, arranged
 from dash_ext.findings.facts.trends import Trends
 from dash_ext.records import columns
+from dash_ext.records.tables import owner
 from dash_ext.store.ranks.gathered_metrics import GatheredMetrics
 from dash_ext.store.ranks.worker_curves import WorkerCurves
+from dash_ext.store.ranks.worker_selection import WorkerSelection
 from dash_ext.store.read.resumes import Resumes
-from dash_ext.store.read.shares import Share, shares
 from dash_ext.store.summaries.summary import CurveSummary
 
 _WAITING_ROWS = 1 << 16
@@ -66,17 +66,20 @@ class DashboardMetrics:
         self.workers: set[str] = set()
         self._resumes = resumes
         self._selection = selection
-        self._waiting: list[tuple[pa.RecordBatch, list[Share]]] = []
+        self._waiting: list[pa.RecordBatch] = []
         self._waiting_rows = 0
 
     def add(self, batch: pa.RecordBatch) -> None:
-        whose = shares(batch)
-        self.workers.update(share.worker for share in whose)
-        if self.compares and not self._resumes.steps:
-            self._hold(batch, whose)
-        else:
-            for share in whose:
-                self._add_own(share, share.of(batch))
+        self.workers.add(worker := owner(batch)[0])
+        self.highest = max(self.highest, int(columns.to_numpy(batch["step"]).max()))
+        for tail, rows in split(self._resumes, batch):
+            if tail is None and self.compares:
+                self._waiting.append(rows)
+                self._waiting_rows += len(rows)
+            elif tail is None:
+                self._follow(rows)
+            elif self._selection.is_detailed(worker):
+                self.curves.of(tail).add(rows)
         if self._waiting_rows >= _WAITING_ROWS:
             self.settle()
 
@@ -99,21 +102,6 @@ class DashboardMetrics:
             self.curves.standing.take(standing)
             self.trends.take(standing)
 
-    def _add_own(self, share: Share, batch: pa.RecordBatch) -> None:
-        for tail, rows in split(self._resumes, batch):
-            if tail is None and self.compares:
-                self._hold(rows, [share._replace(start=0, end=len(rows))])
-                continue
-            self.highest = max(self.highest, int(columns.to_numpy(rows["step"]).max()))
-            if tail is None:
-                self._follow(rows)
-            elif self._selection.is_detailed(share.worker):
-                self.curves.of(tail).add(rows)
-
-    def _hold(self, rows: pa.RecordBatch, whose: list[Share]) -> None:
-        self._waiting.append((rows, whose))
-        self._waiting_rows += len(rows)
-
     def _follow(self, rows: pa.RecordBatch) -> None:
         self.curves.standing.add(rows)
         self.trends.add(rows)
@@ -121,12 +109,10 @@ class DashboardMetrics:
     def settle(self) -> None:
         if not self._waiting:
             return
-        gathered = GatheredMetrics(self._waiting)
-        self._waiting, self._waiting_rows = [], 0
-        self.highest = max(self.highest, int(gathered.steps.max()))
-        self.across.add(gathered)
-        for share in gathered.shares:
-            names = gathered.names_in(share)
-            if kept := self._selection.with_curves(share.worker, names):
-                rows = gathered.rows_of(share)
+        batches, self._waiting, self._waiting_rows = self._waiting, [], 0
+        self.across.add(gathered := GatheredMetrics(batches, list(map(owner, batches))))
+        for rows, (worker, _), names in zip(
+            batches, gathered.owners, gathered.names_in, strict=True
+        ):
+            if kept := self._selection.with_curves(worker, names):
                 self._follow(rows if kept == names else columns.keep(rows, "name", kept))

@@ -13,8 +13,6 @@ import pyarrow as pa
 from dash_ext.aggregates.curves import Curves, lead_worker_first
 from dash_ext.aggregates.frames import Part
 from dash_ext.aggregates.reports import Reports
-from dash_ext.aggregates.summarised_ranks import SummarisedRanks
-from dash_ext.aggregates.worker_selection import WorkerSelection
 from dash_ext.dashboard.layers.history import HealthPart, LayerHistory
 from dash_ext.dashboard.layers.origins import origins
 from dash_ext.dashboard.media.recorded import MediaAnswer, MediaPart, MediaQuery, RecordedMedia
@@ -37,11 +35,13 @@ from dash_ext.records import columns, events
 from dash_ext.records.evidence.non_finite import NonFiniteOrigin
 from dash_ext.records.layers import BUDGET, COST
 from dash_ext.records.status import Status
+from dash_ext.records.tables import owner
 from dash_ext.store.exports.exported import Export
 from dash_ext.store.index.catalog import signature
+from dash_ext.store.ranks.summarised_ranks import SummarisedRanks
+from dash_ext.store.ranks.worker_selection import WorkerSelection
 from dash_ext.store.read.archive import Archive, Cursor
 from dash_ext.store.read.resumes import Resumes
-from dash_ext.store.read.shares import shares
 from dash_ext.store.read.summary_choice import SummaryUse
 from dash_ext.store.read.workers import WorkerState
 from dash_ext.store.summaries.summary import CurveSummary
@@ -297,9 +297,8 @@ class DashboardState:
             self._run.samples.add(batch)
 
     def _add_reports(self, batch: pa.RecordBatch) -> None:
-        for share in shares(batch):
-            if self._selection.is_detailed(share.worker):
-                self._reports.add(share.of(batch))
+        if self._selection.is_detailed(owner(batch)[0]):
+            self._reports.add(batch)
 
     def damage(self) -> list[str]:
         lost = [loss for cursor in self._cursors.values() for loss in cursor.damage()]

@@ -1,7 +1,7 @@
 """The parts about a session's workers: how each is, and each metric across all of them."""
 
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -73,8 +73,9 @@ def workers_part(roster: Roster) -> WorkersPart:
     for state in sorted(roster.states, key=lambda one: worker_order(one.worker_id)):
         member = roster.member(state)
         total, local = next(iter(member.models.values()), (None, None))
+        fields: dict[str, Any] = vars(state) | {"state": overall_state([state])}
         shown = ShownWorker(
-            **vars(state) | {"state": overall_state([state])},
+            **fields,
             rank=ranks.get(state.worker_id),
             host=member.host,
             pid=member.pid,

@@ -12,10 +12,10 @@ from dash_ext.importers import overlap, readers, session_names
 from dash_ext.importers.draft import Draft
 from dash_ext.importers.hparams import read_beside
 from dash_ext.importers.source import Advance, Choices, LogSource, SourceError
+from dash_ext.store import digest
 from dash_ext.store.files import atomic, in_use, layout
 from dash_ext.store.files.json_files import read_note, write_note
 from dash_ext.store.index import catalog
-from dash_ext.store.read import digest
 from dash_ext.store.read.session_folder import SessionFolder, is_session
 from dash_ext.store.write import deletion
 

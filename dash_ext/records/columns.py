@@ -6,7 +6,6 @@ built from buffers here, and nothing else in the package calls those three, but 
 that the user logs.
 """
 
-import functools
 import itertools
 import struct
 from collections.abc import Sequence
@@ -20,7 +19,6 @@ from dash_ext.records.structs import Row
 
 Array = npt.NDArray[Any]
 
-_SHORT = 1024
 _STRING, _BLOB, _FLAG = pa.string().id, pa.large_binary().id, pa.bool_().id
 
 
@@ -111,20 +109,10 @@ def build_batch(rows: Sequence[Row], schema: pa.Schema) -> pa.RecordBatch:
 
 def constant(value: str | int, length: int) -> pa.Array:
     """One string, at a byte a row, or one int32, `length` times."""
-    return _repeated(value, length) if length > _SHORT else _short(value).slice(0, length)
-
-
-def _repeated(value: str | int, length: int) -> pa.Array:
     if isinstance(value, int):
         return from_numpy(np.full(length, value), pa.int32())
     zeros = from_numpy(np.zeros(length, np.int8), pa.int8())
     return pa.DictionaryArray.from_arrays(zeros, build([value], pa.string()), safe=False)
-
-
-@functools.lru_cache(maxsize=1 << 13)
-def _short(value: str | int) -> pa.Array:
-    """A live update has a short batch from each worker."""
-    return _repeated(value, _SHORT)
 
 
 def decoded(

@@ -86,17 +86,14 @@ def complete(batch: pa.RecordBatch, table: str, constants: dict[str, str]) -> pa
 
     Strings may still be dictionary-encoded, which is what exports and charts want.
     """
-    schema = batch.schema
-    if "kind" in (names := schema.names):
+    if "kind" in (names := batch.schema.names):
         batch = columns.keep(batch, "kind", KINDS[table])
     elif constants.get("kind") not in KINDS[table]:
         batch = batch.slice(0, 0)
-    # Comparing whole schemas is quicker than comparing their columns one by one.
-    is_usual = schema.equals(STORED[table])
     stored, arrays = dict(zip(names, batch.columns, strict=True)), []
     for name, kind in _COLUMNS[table].items():
         if (array := stored.get(name)) is not None:
-            if not is_usual and array.type != kind and not pa.types.is_dictionary(array.type):
+            if array.type != kind and not pa.types.is_dictionary(array.type):
                 array = array.cast(kind)
         elif name not in _HEADER_NAMES or name not in constants:
             array = pa.nulls(len(batch), kind)
@@ -106,3 +103,8 @@ def complete(batch: pa.RecordBatch, table: str, constants: dict[str, str]) -> pa
             array = columns.constant(constants[name], len(batch))
         arrays.append(array)
     return pa.RecordBatch.from_arrays(arrays, names=list(_COLUMNS[table]))
+
+
+def owner(batch: pa.RecordBatch) -> tuple[str, int]:
+    """The worker and the attempt of rows that a cursor has given."""
+    return batch["worker_id"][0].as_py() or "", batch["attempt"][0].as_py() or 0

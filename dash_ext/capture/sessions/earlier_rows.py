@@ -15,9 +15,8 @@ from dash_ext.records import automatic, columns
 from dash_ext.records.columns import Array
 from dash_ext.records.events import Resume, of_kind
 from dash_ext.store.files.layout import Worker, rank_zero_beside
-from dash_ext.store.read.archive import WorkerFilter
+from dash_ext.store.read.archive import PlacedRows
 from dash_ext.store.read.kept_metrics import KeptMetrics
-from dash_ext.store.read.pooled_decoding import alone
 from dash_ext.store.read.session_folder import SessionFolder
 from dash_ext.store.read.streams import Stream
 
@@ -35,8 +34,7 @@ class EarlierRows:
             self._counts.update(dict(zip(names, np.bincount(codes).tolist(), strict=False)))
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        view = WorkerFilter.of([self._worker.worker_id])
-        rows = KeptMetrics(SessionFolder(self._worker.session), view)
+        rows = KeptMetrics(SessionFolder(self._worker.session), [self._worker.worker_id])
         rows.rewound()
         return (one for one in rows.read() if one["attempt"][0].as_py() < self._worker.attempt)
 
@@ -100,7 +98,7 @@ class EarlierRows:
 
 def rows_of(worker: Worker, table: str) -> Iterator[pa.RecordBatch]:
     """Of that one attempt."""
-    return (alone(piece, table) for piece in Stream(worker, table, None).read())
+    return (one.batch for one in Stream(worker, table, None).read() if isinstance(one, PlacedRows))
 
 
 def last_resume_of_rank_zero(worker: Worker) -> int | None:

@@ -11,7 +11,7 @@ from dash_ext.dashboard.comparison.spread import StepBins
 from dash_ext.dashboard.media.recorded import RecordedMedia
 from dash_ext.records.events import Imported, of_kind
 from dash_ext.store.index.catalog import open_archive, signature
-from dash_ext.store.read.kept_metrics import KeptMetrics
+from dash_ext.store.ranks.lead_metrics import LeadMetrics
 from dash_ext.store.summaries.summary import CurveSummary
 
 
@@ -29,13 +29,16 @@ class ComparedSession:
         self.path = path
         self.signature = signature(path)
         self.archive = open_archive(path)
-        self.metrics = KeptMetrics(self.archive)
+        self.metrics = LeadMetrics(self.archive)
         self.reports = Reports()
-        self.media = RecordedMedia(self.archive)
+        self.media = RecordedMedia(self.archive, self.metrics.view("media"))
         self._readers = [
-            (self.archive.cursor("reports"), self.reports.add),
-            (self.archive.cursor("parameters"), self.reports.add_parameters),
-            (self.archive.cursor("events"), self._add_events),
+            (self.archive.cursor(table, self.metrics.view(table)), add)
+            for table, add in (
+                ("reports", self.reports.add),
+                ("parameters", self.reports.add_parameters),
+                ("events", self._add_events),
+            )
         ]
         self.curves: dict[str, ComparedCurve] = {}
         # True of an imported log such as Keras's, which has a row for each epoch.
@@ -45,12 +48,12 @@ class ComparedSession:
     def catch_up(self) -> object:
         """Read what is new, and return something that changes when the comparison would."""
         info = self.info = self.archive.info()
+        if self.metrics.rewound():
+            self.curves = {}
         for cursor, add in self._readers:
             for batch in filter(len, cursor.read()):
                 add(batch)
                 self._rows += len(batch)
-        if self.metrics.rewound():
-            self.curves = {}
         for piece in self.metrics.read_curves(
             needs_detail=True, accepts=CurveSummary.has_rising_steps
         ):

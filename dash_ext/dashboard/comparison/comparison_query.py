@@ -21,7 +21,6 @@ from dash_ext.records import columns
 from dash_ext.records.columns import Array
 from dash_ext.records.metric_names import EPOCH, meaning
 from dash_ext.store.files.layout import MAIN_WORKER
-from dash_ext.store.read.archive import WorkerFilter
 from dash_ext.store.read.kept_metrics import KeptMetrics
 from dash_ext.store.summaries.summary import CurveSummary
 
@@ -117,7 +116,7 @@ class CloserCurve:
     def read(self, exponent: int) -> CloserPoints:
         """Its points. For a grouping `bins` is filled instead, with places times 2**exponent."""
         query, place = self._query, self._placing()
-        metrics = KeptMetrics(self._session.archive, WorkerFilter.of([self._worker, MAIN_WORKER]))
+        metrics = KeptMetrics(self._session.archive, [self._worker, MAIN_WORKER])
         envelope, unmatched = Envelope(smoothed=True), 0
         metrics.rewound()
         for piece in metrics.read_curves(needs_detail=False, accepts=self._is_outside):

@@ -19,7 +19,7 @@ from dash_ext.records.errors import FormatError
 from dash_ext.records.media import KINDS, MediaKind
 from dash_ext.store.files.layout import worker_order
 from dash_ext.store.read import media_list
-from dash_ext.store.read.archive import Archive, WorkerFilter
+from dash_ext.store.read.archive import Archive, PlacedRows, WorkerFilter
 from dash_ext.store.read.resumes import Resumes
 from dash_ext.store.read.tail import Summarised
 
@@ -102,13 +102,12 @@ class RecordedMedia:
         self._named: dict[tuple[str, str], _NamedMedia] = {}
 
     def catch_up(self) -> None:
-        for piece in self.cursor.read_summaries():
+        for piece in self.cursor.pieces(by_file=True):
             if isinstance(piece, Summarised):
-                batches = piece.content.cast(media_list.SCHEMA).to_batches()
-            else:
-                batches = [media_list.listed(piece.batch, piece.first_row)]
-            for batch in batches:
-                self._add(piece.name, batch)
+                for batch in piece.content.cast(media_list.SCHEMA).to_batches():
+                    self._add(piece.name, batch)
+            elif isinstance(piece, PlacedRows):
+                self._add(piece.name, media_list.listed(piece.batch, piece.first_row))
 
     def _add(self, file: str, listed: pa.RecordBatch) -> None:
         texts = (listed[name].to_pylist() for name in ("worker_id", "name", "mime"))

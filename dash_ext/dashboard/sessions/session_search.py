@@ -7,8 +7,8 @@ from typing import Any
 
 from dash_ext.dashboard.sessions.session_table import table_part
 from dash_ext.records.metric_names import is_better_low
+from dash_ext.store.digest import STATISTICS
 from dash_ext.store.index.session_index import Entry
-from dash_ext.store.read.digest import STATISTICS
 
 BUILT_IN = {
     "name": "name",

@@ -7,8 +7,8 @@ from typing import TypedDict
 
 from dash_ext.dashboard.joined_metrics import JoinedMetric, Joins, MetricJoiner
 from dash_ext.records.metric_names import meaning
+from dash_ext.store.digest import STATISTICS, Digest
 from dash_ext.store.index.session_index import Entry
-from dash_ext.store.read.digest import STATISTICS, Digest
 
 MAX_COLUMNS = 40
 _DEFAULT_CONFIG, _DEFAULT_METRICS = 4, 3

@@ -9,18 +9,18 @@ from typing import Any, BinaryIO, NoReturn
 
 import pyarrow as pa
 
-from dash_ext.records import tables
+from dash_ext.records import columns, tables
 from dash_ext.records.errors import FormatError
 from dash_ext.store.exports import flat
 from dash_ext.store.files import checksummed_ipc, file_summary, metadata
 from dash_ext.store.files.checksummed_ipc import BlockPlace
 from dash_ext.store.files.json_files import as_record
-from dash_ext.store.read.archive import PlacedRows, SessionInfo, WorkerFilter
-from dash_ext.store.read.shares import shares
-from dash_ext.store.read.summary_choice import SummaryUse, chosen, neighbours_joined
+from dash_ext.store.read.archive import Cursor, Piece, PlacedRows, SessionInfo, WorkerFilter
+from dash_ext.store.read.summary_choice import SummaryUse, chosen
 from dash_ext.store.read.tail import BlockRun, Summarised, Tail, read_heading
 from dash_ext.store.read.workers import WorkerState
 from dash_ext.store.summaries.summary import CurveSummary
+from dash_ext.store.summaries.thinning import run_starts
 
 # The `table` label of the one-file export.
 WHOLE_SESSION = "session"
@@ -94,7 +94,7 @@ class Export:
 
 
 @dataclass
-class _ExportCursor:
+class _ExportCursor(Cursor):
     # None once it has been read.
     _path: Path | None
     _table: str
@@ -102,23 +102,7 @@ class _ExportCursor:
     _damage: list[str]
     _view: WorkerFilter | None
 
-    def read(self) -> Iterator[pa.RecordBatch]:
-        return (piece.batch for piece in self._pieces() if isinstance(piece, PlacedRows))
-
-    def read_curves(self, use: SummaryUse) -> Iterator[CurveSummary | pa.RecordBatch]:
-        pieces = self._pieces(use)
-        return neighbours_joined((p.batch if isinstance(p, PlacedRows) else p for p in pieces), use)
-
-    def read_summaries(self) -> Iterator[Summarised | PlacedRows]:
-        if self._path is not None:
-            with self._path.open("rb") as file:
-                summary = file_summary.read(file)
-            if summary and (content := summary.of(self._table)) is not None:
-                name, self._path = self._path.name, None
-                yield Summarised(name, content)
-        yield from (piece for piece in self._pieces() if isinstance(piece, PlacedRows))
-
-    def _pieces(self, use: SummaryUse | None = None) -> Iterator[PlacedRows | CurveSummary]:
+    def pieces(self, use: SummaryUse | None = None, *, by_file: bool = False) -> Iterator[Piece]:
         path, self._path = self._path, None
         if path is None:
             return
@@ -126,6 +110,9 @@ class _ExportCursor:
         with path.open("rb") as file:
             if (listing := file_summary.read(file)) is None:
                 yield from self._placed(tail.runs(file))
+            elif by_file and (content := listing.of(self._table)) is not None:
+                yield Summarised(path.name, content)
+                return
             else:
                 # With a list of the blocks, those of other tables need not be read.
                 places = [one for one in listing.blocks if one.label == self._table]
@@ -167,18 +154,17 @@ class _ExportCursor:
             if not {"worker_id", "attempt"} <= set(batch.schema.names):
                 raise FormatError("an export's rows do not say whose they are")
             # Small blocks are decoded together, whoever wrote them.
-            for share in shares(batch):
-                if self._wants(share.worker):
-                    own = share.of(batch)
+            workers, attempts = columns.codes(batch["worker_id"])[0], batch["attempt"]
+            starts = run_starts(workers, columns.to_numpy(attempts)).tolist()
+            for start, end in pairwise([*starts, len(batch)]):
+                if self._wants(batch["worker_id"][start].as_py()):
+                    own = batch.slice(start, end - start)
                     own = flat.unflatten(own, self._table) if self._flat else own
                     own = tables.complete(own, self._table, {})
-                    yield PlacedRows(run.name, run.first_row + share.start, own)
+                    yield PlacedRows(run.name, run.first_row + start, own)
 
     def damage(self) -> list[str]:
         return self._damage
-
-    def is_outdated(self) -> bool:
-        return False
 
 
 def _inspect(path: Path, salvage: bool) -> dict[str, str]:
@@ -194,7 +180,7 @@ def _inspect(path: Path, salvage: bool) -> dict[str, str]:
         opening = next(checksummed_ipc.scan(file), None) if _mentions_us(file) else None
         if opening is None or opening.label != checksummed_ipc.OPEN:
             _refuse(file, name, whole)
-    labels = read_heading(opening, name, WHOLE_SESSION).labels
+    labels = read_heading(opening, name).labels
     if "session" not in labels:
         raise FormatError(f"{name} is one segment of a session; open the session's folder")
     if not whole and not salvage:

@@ -55,7 +55,7 @@ class _Survey:
 
     @staticmethod
     def _stream(table: str, batch: pa.RecordBatch) -> tuple[str, str, int]:
-        return table, batch["worker_id"][0].as_py(), batch["attempt"][0].as_py()
+        return table, *tables.owner(batch)
 
     def _batches(self, table: str) -> Iterator[pa.RecordBatch]:
         left = self._rows.copy()

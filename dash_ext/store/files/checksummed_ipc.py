@@ -251,25 +251,10 @@ def _checksum(data: bytes, at: int) -> int:
     )
 
 
-class Preamble(NamedTuple):
-    """What has to come before a file's other blocks: the first, without its batch of no rows."""
-
-    schema: bytes
-    dictionaries: bytes
-
-
-def preamble(opening: Block) -> Preamble:
-    data = opening.data.removeprefix(FILE_MAGIC)
-    source, ends = pa.BufferReader(data), [0]
-    while ends[-1] < len(data):
-        pa.ipc.read_message(source)
-        ends.append(source.tell())
-    return Preamble(data[: ends[1]], data[ends[1] : ends[-2]])
-
-
 def decode(messages: Iterable[bytes]) -> pa.Table:
     """Of bytes whose checksums hold."""
-    table = pa.ipc.open_stream(b"".join(messages), options=_READING).read_all()
+    stream = pa.ipc.open_stream(b"".join(messages), options=_READING)
+    table = pa.Table.from_batches(filter(len, stream), stream.schema)
     # A checksum rules out accidents, not a file that was made to mislead.
     table.validate(full=True)
     return table

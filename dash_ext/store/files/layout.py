@@ -59,6 +59,12 @@ class Worker:
     def segment(self, table: str, number: int, suffix: str) -> Path:
         return self.folder / segment_name(table, number, suffix)
 
+    def segment_size(self, name: str) -> int:
+        """0 if there is none."""
+        with contextlib.suppress(OSError):
+            return os.lstat(f"{self.folder}{os.sep}{name}").st_size if segment_table(name) else 0
+        return 0
+
     def segments(self, table: str) -> dict[int, str]:
         """A table's segments by number, with their endings. A compacted one hides the live one."""
         names = [entry.name for entry in entries(self.folder) if entry.name.startswith(table)]

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dash_ext.records.status import Status
+from dash_ext.store import digest
+from dash_ext.store.digest import Digest, Digester, Sources
 from dash_ext.store.files import annotations, layout
 from dash_ext.store.index import catalog
-from dash_ext.store.read import digest
 from dash_ext.store.read.archive import SessionInfo
-from dash_ext.store.read.digest import Digest, Digester, Sources
 from dash_ext.store.read.session_folder import SessionFolder
 
 # Sessions without a digest are read for this long, and the rest for the next list.
@@ -86,7 +86,9 @@ class SessionIndex:
             found = self._read(path, current, live=info.status == Status.RUNNING)
             self._seconds_left -= time.monotonic() - began
         if found is not None:
-            self._known[path] = current, found, signature
+            # A large job's heartbeats may have been read a while before its files' sizes.
+            is_final = info.status != Status.RUNNING
+            self._known[path] = current, found, signature if is_final else Status.RUNNING
         return Entry(path, info, found)
 
     def _read(self, path: Path, current: Sources, *, live: bool) -> Digest:

@@ -11,17 +11,18 @@ import pyarrow as pa
 
 from dash_ext.records import columns, events
 from dash_ext.records.columns import Array
+from dash_ext.records.structs import Row
 from dash_ext.store.files.layout import Worker
 from dash_ext.store.ranks.gathered_metrics import GatheredMetrics
 from dash_ext.store.ranks.reported import Reported, ReportReader
 from dash_ext.store.ranks.worker_curves import WorkerCurves
-from dash_ext.store.read.shares import Share
 from dash_ext.store.summaries import encoding
 
 # However few ranks there are, each keeps no more bins than one of so many would get.
 _FEWEST_SHARING = 64
 # Of all its metrics, which keeps a heartbeat under 50 KB.
-_ALL_BINS = 4096
+_ALL_BINS = 3584
+_MOST_RESUMES = 8
 
 
 class RankSummariser:
@@ -30,24 +31,32 @@ class RankSummariser:
         self._rows: Counter[str] = Counter()
         self._curves = WorkerCurves(sharing=max(world, _FEWEST_SHARING))
         self._reported, self._reports = Reported(), ReportReader()
-        # Its events' names, with None for any that is not routine.
-        self._events: set[str | None] = set()
+        # The names of its events, and the details of its resumes. None once it has had any other.
+        self._events: dict[str, list[Any]] | None = {"routine": [], "resumes": []}
         self._described: dict[str, Any] = {}
 
     def add(self, table: str, batch: pa.RecordBatch) -> None:
         """Rows as they are stored."""
-        own = [Share(self._worker.worker_id, self._worker.attempt, 0, len(batch))]
+        own = self._worker.worker_id, self._worker.attempt
         self._described.pop(table, None)
         # After a fault the count of rows stays behind, and readers turn to the files.
         with contextlib.suppress(Exception):
             if table == "metrics" and len(batch):
-                self._curves.add(GatheredMetrics([(batch, own)]))
+                self._curves.add(GatheredMetrics([batch], [own]))
             elif table == "reports":
-                self._reports.add(batch, own, lambda *_: self._reported)
+                self._reports.add(batch, self._reported)
             elif table == "events":
-                rows = columns.to_rows(batch)
-                self._events.update(row["name"] if events.is_routine(row) else None for row in rows)
+                for row in columns.to_rows(batch):
+                    self._add_event(row)
             self._rows[table] += len(batch)
+
+    def _add_event(self, row: Row) -> None:
+        if (known := self._events) and events.is_routine(row):
+            known["routine"] = sorted({*known["routine"], row["name"]})
+        elif known and row["kind"] == "resume" and len(known["resumes"]) < _MOST_RESUMES:
+            known["resumes"].append(json.loads(row["details"]))
+        else:
+            self._events = None
 
     def described(self, written: dict[str, int]) -> dict[str, Any]:
         """By table, where it has seen just the rows that are `written`."""
@@ -55,7 +64,7 @@ class RankSummariser:
         for table, describe in (
             ("metrics", self._metrics),
             ("reports", self._reported.described),
-            ("events", lambda: None not in self._events and sorted(filter(None, self._events))),
+            ("events", lambda: self._events),
         ):
             if self._rows[table] == written.get(table, 0):
                 with contextlib.suppress(Exception):
@@ -72,7 +81,7 @@ class RankSummariser:
             layout.append(
                 [name, shift, first, counts.tolist(), steps.tolist(), grid.latest_steps.item(0)]
             )
-            values += np.append(sums, grid.latest).astype("<f8").tobytes()
+            values += np.concatenate([sums, grid.extremes, grid.latest]).astype("<f8").tobytes()
         return {
             "layout": encoding.packed(json.dumps(layout).encode()),
             "values": base64.b64encode(values).decode(),

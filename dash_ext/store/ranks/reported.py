@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,6 @@ from dash_ext.store.ranks.rank_facts import (
     hardware_facts,
     software_facts,
 )
-from dash_ext.store.read.shares import Share
 
 _SOFTWARE = ("hostname", "pid", "frameworks", "environment", *VERSIONS)
 
@@ -48,31 +47,22 @@ class ReportReader:
         # Ranks have the same few hundred packages, which are read and kept once.
         self._packages: list[tuple[pa.Array, dict[str, str]]] = []
 
-    def add(
-        self, batch: pa.RecordBatch, shares: list[Share], member_at: Callable[[str, int], Reported]
-    ) -> None:
-        """A column at a time, and only the fields that are used: the rest is most of a report."""
-        software = _fields(batch["software"], _SOFTWARE)
-        hardware = _fields(batch["hardware"], ("accelerators",))
-        models = _fields(batch["model"], ("num_params", "num_local"))
-        names, configs = batch["model_name"].to_pylist(), batch["config"].to_pylist()
-        packages = batch["software"].field("packages")
-        for worker, attempt, start, end in shares:
-            member, rows = member_at(worker, attempt), range(start, end)
-            if (row := _latest(software, rows)) is not None:
-                fields = software[row]
-                member.host, member.pid = fields.get("hostname"), fields.get("pid")
-                member.facts = member.facts | software_facts(fields)
-                member.facts["package"] = self._packages_of(packages[row].values)
-            if (row := _latest(hardware, rows)) is not None:
-                cards = hardware[row]["accelerators"] or []
-                member.devices = [(card["device"], card["name"]) for card in cards]
-                member.facts = member.facts | hardware_facts(member.devices)
-            for name, counts in zip(names[start:end], models[start:end], strict=True):
-                if name is not None and counts is not None:
-                    member.models[name] = counts["num_params"], counts["num_local"]
-            if (row := _latest(configs, rows)) is not None:
-                member.facts = member.facts | config_facts(configs[row])
+    def add(self, batch: pa.RecordBatch, member: Reported) -> None:
+        """Only the fields that are used: the rest is most of a report."""
+        if software := _latest(batch["software"]):
+            fields = {name: software[name].as_py() for name in _SOFTWARE if name in software}
+            member.host, member.pid = fields.get("hostname"), fields.get("pid")
+            member.facts = member.facts | software_facts(fields)
+            member.facts["package"] = self._packages_of(software["packages"].values)
+        if hardware := _latest(batch["hardware"]):
+            cards = hardware["accelerators"].as_py() or []
+            member.devices = [(card["device"], card["name"]) for card in cards]
+            member.facts = member.facts | hardware_facts(member.devices)
+        for name, model in zip(batch["model_name"].to_pylist(), batch["model"], strict=True):
+            if name is not None and model.is_valid:
+                member.models[name] = model["num_params"].as_py(), model["num_local"].as_py()
+        if (config := _latest(batch["config"])) is not None:
+            member.facts = member.facts | config_facts(config.as_py())
 
     def _packages_of(self, pairs: pa.Array | None) -> dict[str, str]:
         if pairs is None:
@@ -86,16 +76,5 @@ class ReportReader:
         return packages
 
 
-def _fields(structs: pa.StructArray, wanted: Sequence[str]) -> list[Any]:
-    """For each row a dict of those of the fields that the file has, or None."""
-    names = [one.name for one in structs.type if one.name in wanted]
-    rows = zip(
-        (one.is_valid for one in structs),
-        *(structs.field(n).to_pylist() for n in names),
-        strict=True,
-    )
-    return [dict(zip(names, values, strict=True)) if valid else None for valid, *values in rows]
-
-
-def _latest(values: list[Any], rows: range) -> int | None:
-    return next((row for row in reversed(rows) if values[row] is not None), None)
+def _latest(column: pa.Array) -> pa.Scalar | None:
+    return next((one for one in reversed(list(column)) if one.is_valid), None)

@@ -1,7 +1,7 @@
 """Each metric across all of a session's workers, in memory that does not grow with the steps."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,8 @@ class WorkerBins:
         self._bins = DoublingBins(3, 0)
         self.latest: Array = np.zeros(0)
         self.latest_steps: Array = np.zeros(0, np.int64)
+        # The least and the greatest value of the rows that it was extended by.
+        self.extremes: Array = np.full(2, np.nan)
         # By the worker's number.
         self.breaks: dict[int, NonFiniteStretch] = {}
 
@@ -79,6 +81,8 @@ class WorkerBins:
             for sums, weights in zip(self._bins.totals, (None, steps, values), strict=True):
                 added = np.bincount(cells, weights)
                 sums[top:].reshape(-1)[: len(added)] += added
+        low, high = self.extremes
+        self.extremes[:] = np.fmin.reduce(values, initial=low), np.fmax.reduce(values, initial=high)
         ends = np.flatnonzero(np.append(workers[1:] != workers[:-1], True))
         if np.isfinite(values).all():
             self.latest[workers[ends]] = values[ends]
@@ -133,14 +137,14 @@ class WorkerCurves:
         self._grids: list[WorkerBins] = []
 
     def add(self, rows: GatheredMetrics) -> None:
-        numbers = [self.numbers.setdefault(one.worker, len(self.numbers)) for one in rows.shares]
+        numbers = [self.numbers.setdefault(worker, len(self.numbers)) for worker, _ in rows.owners]
         own = [self._names.setdefault(name, len(self._names)) for name in rows.names]
-        for worker, attempt, start, end in rows.shares:
+        bounds = pairwise(accumulate(rows.sizes, initial=0))
+        for (worker, attempt), (start, end) in zip(rows.owners, bounds, strict=True):
             first, last = ((rows.steps.item(at), rows.times.item(at)) for at in (start, end - 1))
             self._note_progress(worker, attempt, first, last)
         names = np.array(own)[rows.codes]
-        sizes = [share.end - share.start for share in rows.shares]
-        rest = np.repeat(numbers, sizes), rows.steps, rows.values
+        rest = np.repeat(numbers, rows.sizes), rows.steps, rows.values
         order = np.argsort(np.minimum(names, MAX_NAMES).astype(np.uint16), kind="stable")
         ends = np.bincount(names)[:MAX_NAMES].cumsum().tolist()
         self._grids += [WorkerBins() for _ in range(len(ends) - len(self._grids))]

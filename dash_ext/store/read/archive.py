@@ -1,16 +1,17 @@
 """What every stored form of a session offers to readers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
 from dash_ext.records.status import Status
 from dash_ext.store.files.json_files import as_record
 from dash_ext.store.files.liveness import MemoryInUse
-from dash_ext.store.read.summary_choice import SummaryUse
+from dash_ext.store.read.summary_choice import SummaryUse, neighbours_joined
 from dash_ext.store.read.tail import Summarised
 from dash_ext.store.read.workers import WorkerState
 from dash_ext.store.summaries.summary import CurveSummary
@@ -53,14 +54,12 @@ class SessionInfo:
 
 @dataclass
 class WorkerFilter:
-    """Narrows a cursor to what a dashboard of many workers can show."""
+    """Narrows a cursor to some of the workers."""
 
     # By a worker's id. It may change its mind about one that it has turned down.
     wants: Callable[[str], bool]
     # The workers whose files are opened only when their state, as given here, tells of new rows.
     states: Mapping[str, WorkerState] = field(default_factory=dict)
-    # Whether a batch may hold the rows of several workers, which `shares` tells apart.
-    mixes: bool = False
 
     @staticmethod
     def of(workers: Sequence[str]) -> "WorkerFilter | None":
@@ -76,24 +75,33 @@ class PlacedRows(NamedTuple):
     batch: pa.RecordBatch
 
 
-class Cursor(Protocol):
-    def read(self) -> Iterator[pa.RecordBatch]:
-        """The rows that arrived since the last call, as `tables.complete` shapes them.
+# Rows, or what stands for them.
+Piece: TypeAlias = PlacedRows | Summarised | CurveSummary
 
-        Each batch is of one attempt of one worker, unless the view `mixes` them.
+
+class Cursor(ABC):
+    @abstractmethod
+    def pieces(self, use: SummaryUse | None = None, *, by_file: bool = False) -> Iterator[Piece]:
+        """What has arrived since the last call, each piece of one attempt of one worker.
+
+        Curves come as the summaries that are of `use`, and `by_file` a file comes as its summary
+        of this table, if it has one. The rest are rows, as `tables.complete` shapes them.
         """
 
+    def read(self) -> Iterator[pa.RecordBatch]:
+        return (piece.batch for piece in self.pieces() if isinstance(piece, PlacedRows))
+
     def read_curves(self, use: SummaryUse) -> Iterator[CurveSummary | pa.RecordBatch]:
-        """In place of `read`, for metrics and resources: summaries, where there are any of use."""
+        found = (one.batch if isinstance(one, PlacedRows) else one for one in self.pieces(use))
+        return neighbours_joined(found, use)
 
-    def read_summaries(self) -> Iterator[Summarised | PlacedRows]:
-        """In place of `read`: a file comes as its summary, if it has one of this table."""
-
+    @abstractmethod
     def damage(self) -> list[str]:
         """What could not be read so far, in words."""
 
     def is_outdated(self) -> bool:
         """Whether rows have appeared before those that were read, as they can in a copy."""
+        return False
 
 
 class Archive(Protocol):

@@ -1,6 +1,6 @@
 """A session's metric rows, without those that a resume has abandoned."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -13,21 +13,24 @@ from dash_ext.store.summaries.summary import CurveSummary
 class KeptMetrics:
     """Call `rewound`, then `read`, as often as the session may have grown."""
 
-    def __init__(self, archive: Archive, view: WorkerFilter | None = None) -> None:
-        self._archive = archive
-        self._view = view
-        self._events = archive.cursor("events", view)
-        self._metrics = archive.cursor("metrics", view)
+    def __init__(self, archive: Archive, workers: Sequence[str] = ()) -> None:
+        self._archive, self._workers = archive, workers
+        self._events = archive.cursor("events", self.view("events"))
+        self._metrics = archive.cursor("metrics", self.view("metrics"))
         self.resumes = Resumes()
+        self._known = 0
+
+    def view(self, table: str) -> WorkerFilter | None:
+        return WorkerFilter.of(self._workers)
 
     def rewound(self) -> bool:
         """Whether a new resume has made void what was read, so that `read` begins again."""
-        known = len(self.resumes.steps)
         for batch in filter(len, self._events.read()):
             self.resumes.add_batch(batch)
-        if len(self.resumes.steps) == known:
+        if len(self.resumes.steps) == self._known:
             return False
-        self._metrics = self._archive.cursor("metrics", self._view)
+        self._known = len(self.resumes.steps)
+        self._metrics = self._archive.cursor("metrics", self.view("metrics"))
         return True
 
     def read(self) -> Iterator[pa.RecordBatch]:

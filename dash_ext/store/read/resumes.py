@@ -8,6 +8,7 @@ import pyarrow as pa
 from dash_ext.records import columns
 from dash_ext.records.columns import Array
 from dash_ext.records.events import Event, Resume, of_kind
+from dash_ext.records.tables import owner
 from dash_ext.store.files.layout import FORK_PREFIX, MAIN_WORKER
 from dash_ext.store.summaries.summary import CurveSummary
 
@@ -73,7 +74,7 @@ class Resumes:
         """A flag for each row of one attempt's metrics or layers, or None if every row stands."""
         if not self._known or not len(batch):
             return None
-        later = self._since(batch["worker_id"][0].as_py() or "", batch["attempt"][0].as_py() or 0)
+        later = self._since(*owner(batch))
         flags = np.zeros(len(batch), bool)
         for resume, end in later:
             first: int | Array = resume.step

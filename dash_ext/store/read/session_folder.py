@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import cast
 
 import pyarrow as pa
 
@@ -12,11 +11,10 @@ from dash_ext.records.status import Status
 from dash_ext.store.files import annotations, layout, liveness, metadata
 from dash_ext.store.files.json_files import is_plain_file, read_note
 from dash_ext.store.files.liveness import read_heartbeat
-from dash_ext.store.read.archive import PlacedRows, SessionInfo, WorkerFilter
-from dash_ext.store.read.pooled_decoding import Piece, alone, pooled
+from dash_ext.store.read.archive import Cursor, Piece, SessionInfo, WorkerFilter
 from dash_ext.store.read.streams import Stream
-from dash_ext.store.read.summary_choice import SummaryUse, neighbours_joined
-from dash_ext.store.read.tail import BlockRun, Summarised, Tail
+from dash_ext.store.read.summary_choice import SummaryUse
+from dash_ext.store.read.tail import Tail
 from dash_ext.store.read.workers import (
     WorkerState,
     duration,
@@ -25,7 +23,6 @@ from dash_ext.store.read.workers import (
     overall_status,
     survey,
 )
-from dash_ext.store.summaries.summary import CurveSummary
 
 
 def is_session(path: Path) -> bool:
@@ -90,32 +87,14 @@ class SessionFolder:
 
 
 @dataclasses.dataclass
-class _FolderCursor:
+class _FolderCursor(Cursor):
     _session: Path
     _table: str
     _damage: list[str]
     _view: WorkerFilter | None
     _streams: dict[tuple[str, int], Stream] = dataclasses.field(default_factory=dict)
 
-    def read(self) -> Iterator[pa.RecordBatch]:
-        return cast(Iterator[pa.RecordBatch], self._decoded(self._pieces()))
-
-    def read_curves(self, use: SummaryUse) -> Iterator[CurveSummary | pa.RecordBatch]:
-        return neighbours_joined(self._decoded(self._pieces(use=use)), use)
-
-    def _decoded(self, pieces: Iterator[Piece]) -> Iterator[CurveSummary | pa.RecordBatch]:
-        if self._view and self._view.mixes:
-            return pooled(pieces, self._table, self._damage)
-        return (alone(piece, self._table) for piece in pieces)
-
-    def read_summaries(self) -> Iterator[Summarised | PlacedRows]:
-        for piece in self._pieces(summaries=True):
-            if isinstance(piece, BlockRun):
-                yield PlacedRows(piece.name, piece.first_row, alone(piece, self._table))
-            elif isinstance(piece, Summarised):
-                yield piece
-
-    def _pieces(self, *, summaries: bool = False, use: SummaryUse | None = None) -> Iterator[Piece]:
+    def pieces(self, use: SummaryUse | None = None, *, by_file: bool = False) -> Iterator[Piece]:
         view = self._view
         for worker in listed(self._session):
             if view and not view.wants(worker.worker_id):
@@ -123,11 +102,8 @@ class _FolderCursor:
             state = view.states.get(worker.worker_id) if view else None
             if (stream := self._streams.get(key := (worker.worker_id, worker.attempt))) is None:
                 stream = self._streams[key] = Stream(worker, self._table, state)
-            stream.summaries, stream.use = summaries, use
-            if state is None:
-                yield from stream.read()
-            elif stream.has_news(state):
-                yield from stream.read_news(state)
+            if state is None or stream.has_news(state):
+                yield from stream.read(state, use, by_file=by_file)
 
     def is_outdated(self) -> bool:
         return any(stream.is_outdated() for stream in self._streams.values())

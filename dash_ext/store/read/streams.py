@@ -1,18 +1,20 @@
 """Following one worker's files."""
 
-import contextlib
-import os
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+import pyarrow as pa
+
+from dash_ext.records import tables
+from dash_ext.records.errors import FormatError
 from dash_ext.records.status import Status
 from dash_ext.store.files import file_summary
 from dash_ext.store.files.json_files import is_plain_file
 from dash_ext.store.files.layout import COMPACTED, LIVE, WORKERS, Worker, segment_name
 from dash_ext.store.files.liveness import read_heartbeat
-from dash_ext.store.read.pooled_decoding import Piece
+from dash_ext.store.read.archive import Piece, PlacedRows
 from dash_ext.store.read.summary_choice import SummaryUse, chosen
-from dash_ext.store.read.tail import Summarised, Tail
+from dash_ext.store.read.tail import BlockRun, Summarised, Tail
 from dash_ext.store.read.workers import WorkerState
 from dash_ext.store.summaries.summary import CurveSummary
 
@@ -22,9 +24,6 @@ class Stream:
 
     def __init__(self, worker: Worker, table: str, state: WorkerState | None) -> None:
         self._worker = worker
-        # Whether a finished segment comes as its summary.
-        self.summaries = False
-        self.use: SummaryUse | None = None
         self._table = table
         # As messages name it.
         self._folder = f"{WORKERS}/{worker.folder.name}"
@@ -39,59 +38,46 @@ class Stream:
         beat = known or read_heartbeat(worker.folder)
         self._expected = beat.rows.get(table, 0) if beat and beat.status != Status.RUNNING else 0
         self._rows = 0
-        # The worker's attempt and status at the last call of `read_news`.
+        # The worker's attempt and status at the last `read`.
         self._seen: tuple[int, str] | None = None
         # The segments that were left behind unfinished, and the sizes of their files then.
-        self._skipped: dict[int, list[int | None]] = {}
+        self._skipped: dict[int, list[int]] = {}
 
     def has_news(self, state: WorkerState) -> bool:
-        return self._seen != (state.attempt, state.status) or self._rows < self._told(state)
-
-    def _told(self, state: WorkerState) -> int:
-        return state.rows.get(self._table, 0) if state.attempt == self._worker.attempt else 0
-
-    def read_news(self, state: WorkerState) -> Iterator[Piece]:
-        """Only as far as it takes to have the rows that the worker's heartbeat counts."""
-        seen, self._seen, told = self._seen, (state.attempt, state.status), self._told(state)
-        # A worker that dies leaves rows that no heartbeat tells of.
-        has_changed = seen != self._seen
-        is_following = self._rows < told and not (has_changed or self._cut_short)
-        # Most often they are at the end of the file that we have been reading.
-        if is_following and self._file and self._tail and (file := self._open(self._file)):
-            yield from self._read_file(self._tail, file)
-        # Or they are all in its first file, and its folder need not be listed.
-        is_plain = not (self.use or self.summaries)
-        if seen is None and is_plain and state.status in (Status.RUNNING, Status.FINISHED):
-            yield from self._read_segment()
-            has_changed = state.attempt != self._worker.attempt
-        if has_changed or self._rows < told:
-            yield from self.read()
+        """A worker that dies leaves rows that no heartbeat tells of."""
+        told = state.rows.get(self._table, 0) if state.attempt == self._worker.attempt else 0
+        return self._seen != (state.attempt, state.status) or self._rows < told
 
     def is_outdated(self) -> bool:
         if not self._skipped:
             return False
         return any(self._sizes(number) != sizes for number, sizes in self._skipped.copy().items())
 
-    def _sizes(self, number: int) -> list[int | None]:
-        sizes: list[int | None] = [None, None]
-        for position, suffix in enumerate((COMPACTED, LIVE)):
-            with contextlib.suppress(OSError):
-                sizes[position] = self._worker.segment(self._table, number, suffix).lstat().st_size
-        return sizes
+    def _sizes(self, number: int) -> list[int]:
+        names = (segment_name(self._table, number, suffix) for suffix in (COMPACTED, LIVE))
+        return list(map(self._worker.segment_size, names))
 
-    def read(self) -> Iterator[Piece]:
+    def read(
+        self,
+        state: WorkerState | None = None,
+        use: SummaryUse | None = None,
+        *,
+        by_file: bool = False,
+    ) -> Iterator[Piece]:
+        """As `Cursor.pieces`."""
+        self._seen = (state.attempt, state.status) if state else None
         # Listed before reading: a segment with a successor then is certain to be complete.
         listed = self._worker.segments(self._table)
         last, summaries = max(listed, default=-1), None
         while self._number <= last:
-            if self._tail is None and summaries is None:
-                summaries = self._summaries(listed)
+            if use and self._tail is None and summaries is None:
+                summaries = self._summaries(listed, use)
             if summaries and self._tail is None and self._number in summaries:
                 self._number, summary = summaries.pop(self._number)
                 self._rows += len(summary)
                 yield summary
                 continue
-            yield from self._read_segment()
+            yield from self._read_segment(by_file=by_file)
             if self._tail is None:
                 self._past_damage.append(f"{self._name(self._segment(COMPACTED))} is missing")
             elif self._number == last and not self._tail.closed:
@@ -109,10 +95,9 @@ class Stream:
             self._number += 1
             self._file, self._tail, self._cut_short = None, None, False
 
-    def _summaries(self, listed: dict[int, str]) -> dict[int, tuple[int, CurveSummary]]:
-        if (use := self.use) is None:
-            return {}
-
+    def _summaries(
+        self, listed: dict[int, str], use: SummaryUse
+    ) -> dict[int, tuple[int, CurveSummary]]:
         def stored_at(number: int) -> list[dict[str, Any]]:
             name = segment_name(self._table, number, COMPACTED)
             if listed.get(number) != COMPACTED or (file := self._open(name)) is None:
@@ -141,14 +126,14 @@ class Stream:
             damage.append(f"{ending}{self._tail.rows:,} are lost")
         return damage
 
-    def _read_segment(self) -> Iterator[Piece]:
+    def _read_segment(self, *, by_file: bool = False) -> Iterator[Piece]:
         # The compacted file may replace the live one between the first two tries.
         for suffix in (COMPACTED, LIVE, COMPACTED):
             if file := self._open(name := self._segment(suffix)):
                 break
         else:
             return
-        summary = file_summary.read(file) if self.summaries and self._tail is None else None
+        summary = file_summary.read(file) if by_file and self._tail is None else None
         if summary and (content := summary.of(self._table)) is not None:
             file.close()
             self._file, self._tail = name, Tail(self._name(name), self._table)
@@ -159,25 +144,25 @@ class Stream:
         if name != self._file or self._tail is None:
             seen = self._tail.rows if self._tail else 0
             self._file, self._tail = name, Tail(self._name(name), self._table, skip_rows=seen)
-        yield from self._read_file(self._tail, file)
-        if suffix == COMPACTED:
-            self._note_unclosed()
-
-    def _read_file(self, tail: Tail, file: BinaryIO) -> Iterator[Piece]:
         with file:
-            for run in tail.runs(file):
+            for run in self._tail.runs(file):
                 self._rows += run.rows
-                yield run
-
-    def _note_unclosed(self) -> None:
-        if self._tail and not self._tail.closed:
+                yield PlacedRows(run.name, run.first_row, self._decoded(run))
+        if suffix == COMPACTED and not self._tail.closed:
             self._tail.loose_bytes = max(1, self._tail.loose_bytes)
 
-    def _open(self, name: str) -> BinaryIO | None:
-        # As text, since making a `Path` takes longer than opening its file.
-        path = f"{self._worker.folder}{os.sep}{name}"
+    def _decoded(self, run: BlockRun) -> pa.RecordBatch:
+        """No file gives its rows twice, so a later read has to know of their loss too."""
         try:
-            return open(path, "rb") if is_plain_file(path) else None
+            return tables.complete(run.decode(), self._table, run.heading.labels)
+        except FormatError as error:
+            self._past_damage.append(str(error))
+            raise
+
+    def _open(self, name: str) -> BinaryIO | None:
+        path = self._worker.folder / name
+        try:
+            return path.open("rb") if is_plain_file(path) else None
         except FileNotFoundError:
             return None
 

@@ -5,7 +5,6 @@ from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
-from dash_ext.records import tables
 from dash_ext.records.errors import FormatError
 from dash_ext.store.files import checksummed_ipc, file_summary, metadata
 from dash_ext.store.files.checksummed_ipc import BlockPlace
@@ -19,11 +18,9 @@ _END_BYTES = 256 << 10
 class Heading(NamedTuple):
     """What a file's first block says."""
 
-    preamble: checksummed_ipc.Preamble
+    # What has to come before its other blocks for them to be decoded.
+    preamble: bytes
     labels: dict[str, str]
-    # The schema without its metadata, or nothing for the table's usual one. The blocks of files
-    # that agree in this can be decoded together.
-    columns: bytes
 
 
 class BlockRun(NamedTuple):
@@ -47,7 +44,7 @@ class BlockRun(NamedTuple):
         """With a chunk for each block, which saves a copy."""
         try:
             table = checksummed_ipc.decode(
-                [*self.heading.preamble, *(one.data for one in self.blocks)]
+                [self.heading.preamble, *(one.data for one in self.blocks)]
             )
         except checksummed_ipc.MALFORMED as error:
             raise _malformed(self.name, error) from None
@@ -68,15 +65,13 @@ def _malformed(name: str, error: Exception) -> FormatError:
     return FormatError(f"{name} holds malformed Arrow data: {error}")
 
 
-def read_heading(opening: checksummed_ipc.Block, name: str, table: str) -> Heading:
+def read_heading(opening: checksummed_ipc.Block, name: str) -> Heading:
     try:
-        preamble = checksummed_ipc.preamble(opening)
-        schema = pa.ipc.read_schema(pa.py_buffer(preamble.schema))
-        is_usual = table in tables.STORED and schema.equals(tables.STORED[table])
-        columns = b"" if is_usual else schema.remove_metadata().serialize().to_pybytes()
+        preamble = opening.data.removeprefix(checksummed_ipc.FILE_MAGIC)
+        schema = pa.ipc.read_schema(pa.py_buffer(preamble))
     except checksummed_ipc.MALFORMED as error:
         raise _malformed(name, error) from None
-    return Heading(preamble, metadata.read_labels(schema, name), columns)
+    return Heading(preamble, metadata.read_labels(schema, name))
 
 
 class Tail:
@@ -167,7 +162,7 @@ class Tail:
 
     def _headed(self) -> Heading:
         assert self._opening is not None
-        self._heading = self._heading or read_heading(self._opening, self.name, self._table)
+        self._heading = self._heading or read_heading(self._opening, self.name)
         return self._heading
 
     def _run(self, blocks: list[checksummed_ipc.Block]) -> BlockRun:

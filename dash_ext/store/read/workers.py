@@ -59,7 +59,7 @@ class WorkerState:
     silent: bool | None = None
     # Of one that is killed or unknown, if it recorded the count.
     oom: OomKills | None = None
-    # As in its heartbeat.
+    # As in its heartbeat, unless it has left rows that this does not tell of.
     summary: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
@@ -90,16 +90,26 @@ def _last_step(worker: Worker, beat: Heartbeat) -> int | None:
     return max((step for step in steps if step is not None), default=None)
 
 
+def tells_all(worker: Worker, beat: Heartbeat) -> bool:
+    """Whether a rank's files still end where its summary says."""
+    try:
+        sizes = beat.summary["sizes"].items()
+        return all(worker.segment_size(name) == size for name, size in sizes)
+    except (KeyError, TypeError, AttributeError):
+        return False
+
+
 def _state(worker: Worker, beat: Heartbeat, silent: bool | None) -> WorkerState:
     folder, status = worker.folder, beat.status
     is_gone = status == Status.KILLED
     is_lost = is_gone or (status == Status.UNKNOWN and silent is not None)
+    is_cut_off = (is_lost or status == Status.INTERRUPTED) and not tells_all(worker, beat)
     return WorkerState(
         worker.worker_id,
         worker.attempt,
         status,
         beat.time,
-        _last_step(worker, beat) if is_lost or status == Status.INTERRUPTED else beat.step,
+        _last_step(worker, beat) if is_cut_off else beat.step,
         beat.memory,
         beat.world,
         terminated_at(folder, beat) if status == Status.INTERRUPTED else None,
@@ -108,7 +118,7 @@ def _state(worker: Worker, beat: Heartbeat, silent: bool | None) -> WorkerState:
         beat.seconds,
         silent=silent,
         oom=oom_counter.since(beat.oom, beat.time, folder, is_gone=is_gone) if is_lost else None,
-        summary=beat.summary,
+        summary={} if is_cut_off else beat.summary,
     )
 
 

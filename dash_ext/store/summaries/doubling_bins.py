@@ -3,6 +3,7 @@
 import numpy as np
 
 from dash_ext.records.columns import Array
+from dash_ext.store.summaries.thinning import run_starts
 
 
 class DoublingBins:
@@ -54,13 +55,9 @@ class DoublingBins:
         return self._merged(self.numbers >> (shift - self.shift), self.totals)
 
     def _merged(self, numbers: Array, totals: Array) -> tuple[Array, Array]:
-        starts = _starts(numbers)
+        starts = run_starts(numbers)
         with np.errstate(over="ignore", invalid="ignore"):
             return numbers[starts], self._combine.reduceat(totals, starts, axis=-1)
-
-
-def _starts(numbers: Array) -> Array:
-    return np.flatnonzero(np.concatenate([[True], numbers[1:] != numbers[:-1]]))
 
 
 def doublings(numbers: Array, most: int) -> int:
@@ -68,5 +65,5 @@ def doublings(numbers: Array, most: int) -> int:
     count = 0
     while len(numbers) > most:
         numbers = numbers >> 1
-        numbers, count = numbers[_starts(numbers)], count + 1
+        numbers, count = numbers[run_starts(numbers)], count + 1
     return count

@@ -6,6 +6,7 @@ import pyarrow as pa
 from dash_ext.records import columns
 from dash_ext.records.columns import Array
 from dash_ext.records.grouping import combinations, sorting
+from dash_ext.records.tables import owner
 from dash_ext.store.summaries import thinning
 from dash_ext.store.summaries.moving_sums import WEIGHTS, sums_at
 from dash_ext.store.summaries.non_finite_stretches import NonFiniteStretch, extended
@@ -24,7 +25,7 @@ class SortedRows:
 
     def __init__(self, rows: pa.RecordBatch, table: str) -> None:
         by, latest = CURVE_COLUMNS[table]
-        self._owner = rows["worker_id"][0].as_py() or "", rows["attempt"][0].as_py() or 0
+        self._owner = owner(rows)
         numbers, self.keys = combinations(rows, by)
         arrays = [columns.to_numpy(rows[name]) for name in ("step", "time")]
         arrays.append(columns.to_numpy(rows["value"], null=np.nan))

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dash_ext.records import tables
+from dash_ext.store import digest
 from dash_ext.store.files import annotations, in_use, layout, liveness, notified, oom_counter
-from dash_ext.store.read import digest
 
 _SESSION_NOTES = frozenset({annotations.FILE, digest.FILE, "launched.json", "import.json"})
 _WORKER_FILES = frozenset(

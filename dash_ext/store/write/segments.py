@@ -59,6 +59,11 @@ class SegmentWriter:
     def full(self) -> bool:
         return self._size >= SEGMENT_BYTES
 
+    @property
+    def end(self) -> tuple[str, int]:
+        """The file that the next rows go to, and its size."""
+        return self._path().name, self._size
+
     def append(self, batch: pa.RecordBatch) -> None:
         self._waiting.append(batch)
         self._waiting_size += batch.get_total_buffer_size()

@@ -6,10 +6,11 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from dash_ext.records.status import Status
+from dash_ext.store import digest
 from dash_ext.store.files import layout, liveness
 from dash_ext.store.files.layout import Identity, Worker
 from dash_ext.store.files.liveness import Heartbeat
-from dash_ext.store.read import digest
 from dash_ext.store.summaries.summariser import Summariser
 from dash_ext.store.write.compaction import compact
 from dash_ext.store.write.segments import SegmentWriter
@@ -106,6 +107,10 @@ class WorkerFiles:
     def _write_heartbeat(self, heartbeat: Heartbeat) -> None:
         rows = {table: segment.written_rows for table, segment in self._segments.items()}
         summary = self._rank.described(rows) if self._rank else {}
+        if "metrics" in summary:
+            # A rank that has closed writes no more.
+            growing = summary.keys() & rows if heartbeat.status == Status.RUNNING else ()
+            summary["sizes"] = dict(self._segments[table].end for table in growing)
         whole = dataclasses.replace(heartbeat, rows=rows, world=self._world, summary=summary)
         whole.write(self.worker.folder)
 

@@ -125,10 +125,10 @@ class Job:
         if ago:
             os.utime(file, (time.time() - ago,) * 2)
 
-    def beat_in(self, session):
+    def beat_in(self, session, ago=0):
         """Renew the heartbeats there. One process takes a while to write those of thousands."""
         for file in session.glob(f"workers/*/{liveness.HEARTBEAT_FILE}"):
-            write_note(file, read_note(file) | {"time": liveness.now()})
+            write_note(file, read_note(file) | {"time": liveness.now() - int(ago * 1e6)})
 
     def resume(self, step):
         """Every rank's next attempt, without its reports."""

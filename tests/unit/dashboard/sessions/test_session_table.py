@@ -10,10 +10,10 @@ import pytest
 import dash_ext
 from dash_ext.dashboard.sessions.session_table import table_part
 from dash_ext.dashboard.state import DashboardState
+from dash_ext.store import digest
 from dash_ext.store.files import annotations
 from dash_ext.store.index import catalog
 from dash_ext.store.index.session_index import SessionIndex
-from dash_ext.store.read import digest
 from tests.support.killed import killed_session
 from tests.support.made_up.sweeps import BIG, record
 

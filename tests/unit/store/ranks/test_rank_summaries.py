@@ -6,20 +6,23 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dash_ext.aggregates.summarised_ranks import SummarisedRanks
+from dash_ext.dashboard.comparison.overview import Comparison
 from dash_ext.dashboard.curve_query import CurveQuery, answer
 from dash_ext.dashboard.parts import plain
 from dash_ext.dashboard.state import DashboardState
 from dash_ext.records import automatic, columns, tables
+from dash_ext.store.digest import Digester
 from dash_ext.store.files import liveness
 from dash_ext.store.files.json_files import read_note, write_note
 from dash_ext.store.index.catalog import open_archive
+from dash_ext.store.ranks.summarised_ranks import SummarisedRanks
 from tests.support.made_up.jobs import NAMES, Job
 from tests.support.processes import run_script
 from tests.support.same_answers import assert_same, counting_rows
 
 # From so many on, a rank keeps just the bins that a reader of its rows would.
 WORLD = 128
+METRICS = tables.STORED["metrics"]
 NAN = np.r_[np.ones(30), np.full(10, np.nan)]
 
 
@@ -111,12 +114,59 @@ def test_a_rank_is_read_once_it_has_an_event_that_is_not_routine(job, kind, name
         assert_same(views(state), wanted)
 
 
-def test_an_event_after_a_lost_ranks_last_heartbeat_is_read(job):
-    job.beat(100, ago=900)
-    job.beat(101, ago=800)
+def test_of_a_job_that_is_lost_only_ranks_that_wrote_after_their_last_heartbeat_are_read(job):
+    for rank in range(WORLD):
+        job.beat(rank, ago=900)
     job.event(101, "alert", "alert", text="last words")
+    job.train(40, ranks=[102], losses={102: NAN}, beat=False)
+    found, rows = counting_rows(lambda: opened(job))
+    assert_same(found, from_rows(job))
+    assert rows < 10 * job.steps * len(NAMES)
+    assert [one["step"] for one in found["workers"]["workers"][101:104]] == [99, 139, 99]
+    assert "non-finite" in dict(rules(found))
     (alert,) = DashboardState(open_archive(job.path)).read("timeline")["timeline"]["alerts"]
     assert alert["text"] == "last words"
+
+
+def test_a_resumed_jobs_events_are_not_read(job):
+    job.resume(64)
+    job.train(10)
+    live = DashboardState(open_archive(job.path))
+    assert counting_rows(lambda: live.read("workers"))[1] < WORLD / 2
+    assert_same(shown(live)["across"], from_rows(job)["across"])
+
+
+def test_the_table_and_a_comparison_read_few_ranks_and_have_the_same_answers(job, tmp_path):
+    other = Job(tmp_path, 1)
+    other.train(5)
+    paths = (job.path, other.close())
+
+    def answers(digester, comparison):
+        part = plain(comparison.part())
+        del part["revision"]
+        return {"digest": vars(digester.digest()), "comparison": part}
+
+    def afresh():
+        return answers(Digester(open_archive(job.path)), Comparison(paths))
+
+    live = Digester(open_archive(job.path)), Comparison(paths)
+    rare = columns.build_batch([{"time": 1, "step": 3, "name": "rare", "value": 0.5}], METRICS)
+    for change, greatest in (
+        (lambda: job.files[127].append("metrics", rare), None),
+        (lambda: job.train(10, losses={90: np.full(10, 77.0)}), "77.0"),
+        # It takes the spike back.
+        (lambda: job.resume(100), None),
+    ):
+        change()
+        job.train(1)
+        found, rows = counting_rows(afresh)
+        with mock.patch.object(SummarisedRanks, "heed"):
+            assert_same(found, afresh())
+        assert_same(answers(*live), found)
+        metrics = found["digest"]["metrics"]
+        assert metrics["rare"] == ["0.5"] * 3
+        assert (metrics[automatic.LOSS][2] == "77.0") == bool(greatest)
+        assert job.files[0].worker.attempt or rows < WORLD / 3 * job.steps * len(NAMES)
 
 
 def test_a_zoom_reads_only_the_ranks_that_are_drawn(job):
@@ -174,6 +224,7 @@ def test_a_metric_that_has_not_been_logged_since_a_resume_is_no_nan(job):
         lambda own: own["metrics"].update(layout=[5, "AAAA"]),
         lambda own: own["metrics"].update(broken={automatic.LOSS: ["a"] * 6}),
         lambda own: own["reports"].update(devices=[1]),
+        lambda own: own["events"].update(resumes=[{"step": "one", "names": 2}]),
     ],
 )
 def test_a_rank_without_a_sound_summary_is_read(job, spoil):
@@ -221,5 +272,5 @@ def test_a_real_rank_has_a_small_heartbeat_whatever_it_logs(tmp_path):
     """
     assert run_script(tmp_path, code, RANK="9", WORLD_SIZE="32").stderr == ""
     (file,) = tmp_path.glob(f"dash_sessions/*/workers/9.0/{liveness.HEARTBEAT_FILE}")
-    assert read_note(file)["summary"].keys() == {"events", "metrics", "reports"}
+    assert read_note(file)["summary"].keys() == {"events", "metrics", "reports", "sizes"}
     assert file.stat().st_size < 50_000

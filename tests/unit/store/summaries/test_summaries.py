@@ -22,8 +22,8 @@ from dash_ext.dashboard.comparison.compared_session import ComparedSession
 from dash_ext.dashboard.comparison.comparison_query import CloserCurve, ComparisonQuery
 from dash_ext.dashboard.curve_query import CurveQuery
 from dash_ext.dashboard.state import DashboardState
+from dash_ext.store.digest import Digester
 from dash_ext.store.index.catalog import open_archive
-from dash_ext.store.read.digest import Digester
 from dash_ext.store.read.streams import Stream
 from dash_ext.store.read.summary_choice import SummaryUse
 from dash_ext.store.summaries import encoding, summariser
@@ -210,7 +210,7 @@ def test_a_read_that_fails_loses_no_summary(tmp_path):
     session.log({"loss": np.ones(5)})
     state = DashboardState(open_archive(session.path))
     with (
-        mock.patch.object(Stream, "_read_file", side_effect=TimeoutError),
+        mock.patch.object(Stream, "_read_segment", side_effect=TimeoutError),
         pytest.raises(TimeoutError),
     ):
         state.read("metrics")

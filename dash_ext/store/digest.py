@@ -7,6 +7,7 @@ out of date, it is made again from them, and its metrics from their summaries.
 import contextlib
 import dataclasses
 import json
+import math
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,9 +19,9 @@ from dash_ext.records.errors import FormatError
 from dash_ext.records.status import Status
 from dash_ext.store.files import layout, liveness
 from dash_ext.store.files.json_files import read_note, write_note
+from dash_ext.store.ranks.lead_metrics import LeadMetrics
 from dash_ext.store.read.archive import Archive, SessionInfo
 from dash_ext.store.read.configs import SessionConfig
-from dash_ext.store.read.kept_metrics import KeptMetrics
 from dash_ext.store.read.session_folder import SessionFolder
 from dash_ext.store.summaries.from_rows import SortedRows
 from dash_ext.store.summaries.summary import CurveSummary
@@ -56,38 +57,36 @@ class Digester:
     """Follows a session, and reads only its new rows each time."""
 
     def __init__(self, archive: Archive) -> None:
-        self._rows = KeptMetrics(archive)
-        self._reports = archive.cursor("reports")
+        self._rows = LeadMetrics(archive, needs_extremes=True)
+        self._reports = archive.cursor("reports", self._rows.view("reports"))
         self._config = SessionConfig()
         # By metric: its lead worker, that worker's last value, and the extremes of all workers.
         self._metrics: dict[str, tuple[str, float, float, float]] = {}
 
     def digest(self) -> Digest:
-        for batch in self._reports.read():
-            self._config.add(batch)
         if self._rows.rewound():
             self._metrics = {}
+        for batch in self._reports.read():
+            self._config.add(batch)
         for piece in self._rows.read_curves(needs_detail=False):
-            self._add(
+            own = (
                 piece if isinstance(piece, CurveSummary) else SortedRows(piece, "metrics").summary()
             )
+            for (name,), ends in zip(own.keys, own.curves[list(STATISTICS)].tolist(), strict=True):
+                if name is not None:
+                    self._add(own.worker, name, *ends)
+        for name, low, high in self._rows.ranks.extremes():
+            self._add("", name, math.nan, low, high)
         metrics = {name: list(map(json.dumps, one[1:])) for name, one in self._metrics.items()}
         config = {name: _cut(text) for name, text in self._config.lines}
         strings = [name for name, value in flattened(self._config.values) if isinstance(value, str)]
         whole = {name: text for name, text in self._config.lines if len(text) > _MAX_VALUE}
         return Digest(config, metrics, None, sorted(self._config.only_seen), strings, whole)
 
-    def _add(self, summary: CurveSummary) -> None:
-        ends = summary.curves[["last", "min", "max"]].tolist()
-        for (name,), (last, low, high) in zip(summary.keys, ends, strict=True):
-            if name is not None:
-                lead, *known = self._metrics.get(name, (summary.worker, last, low, high))
-                self._metrics[name] = (
-                    lead,
-                    last if summary.worker == lead else known[0],
-                    float(np.fmin(low, known[1])),
-                    float(np.fmax(high, known[2])),
-                )
+    def _add(self, worker: str, name: str, last: float, low: float, high: float) -> None:
+        lead, *known = self._metrics.get(name, (worker, last, low, high))
+        extremes = float(np.fmin(low, known[1])), float(np.fmax(high, known[2]))
+        self._metrics[name] = lead, last if worker == lead else known[0], *extremes
 
 
 def _cut(text: str) -> str:

@@ -2,34 +2,37 @@
 
 import base64
 import copy
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
 
-from dash_ext.aggregates.worker_selection import WorkerSelection
-from dash_ext.records.status import Status
+from dash_ext.records.columns import Array
+from dash_ext.records.events import Event, Resume
 from dash_ext.store.files.layout import Worker
 from dash_ext.store.files.liveness import read_heartbeat
 from dash_ext.store.ranks.rank_summary import MetricLayout, layouts
 from dash_ext.store.ranks.reported import Reported
 from dash_ext.store.ranks.worker_curves import WorkerBins, WorkerCurves, WorkerProgress
+from dash_ext.store.ranks.worker_selection import WorkerSelection
 from dash_ext.store.read.resumes import Resumes
-from dash_ext.store.read.workers import WorkerState
+from dash_ext.store.read.workers import WorkerState, tells_all
 from dash_ext.store.summaries.encoding import MALFORMED
 from dash_ext.store.summaries.non_finite_stretches import NonFiniteStretch, followed_by
 
 _KEPT_LAYOUTS = 4096
+_Summary = dict[str, Any]
 
 
 class _AttemptMetrics(NamedTuple):
     attempt: int
     # The same object for all ranks that have the same.
     layout: list[MetricLayout]
-    # For each metric its bins' sums and then its latest value, as float64.
+    # For each metric its bins' sums and its least, greatest and latest value, as float64.
     values: bytes
     broken: dict[str, NonFiniteStretch]
     span: WorkerProgress | None
@@ -41,7 +44,7 @@ class SummarisedRanks:
     def __init__(self, session: Path, selection: WorkerSelection, resumes: Resumes) -> None:
         self._session, self._selection, self._resumes = session, selection, resumes
         # By worker, what stands for its reports, and for each of its attempts' metrics.
-        self.reports: dict[str, dict[str, Any]] = {}
+        self.reports: dict[str, _Summary] = {}
         self._metrics: dict[str, list[_AttemptMetrics]] = {}
         self._unread: dict[str, dict[str, Any]] = {
             "events": {},
@@ -51,6 +54,7 @@ class SummarisedRanks:
         selection.unread.update(self._unread)
         # How many metric rows they stand for.
         self.rows = 0
+        self._earlier: dict[str, list[_Summary]] = {}
         self._seen: dict[str, tuple[object, ...]] = {}
         self._fingerprints: set[object] = set()
         self._layouts: LRUCache[object, list[MetricLayout]] = LRUCache(_KEPT_LAYOUTS)
@@ -59,56 +63,67 @@ class SummarisedRanks:
         takers = self._take_events, self._take_reports, self._take_metrics
         for state in states:
             worker = state.worker_id
-            seen = state.attempt, state.status, state.rows, worker in self._selection.lost
+            seen = state.attempt, state.rows, bool(state.summary)
             if state.world and self._seen.get(worker) != seen:
                 self._seen[worker] = seen
-                for table, take in zip(self._unread, takers, strict=True):
-                    try:
-                        is_taken = worker not in self._selection.read[table] and take(state)
-                    except (*MALFORMED, AttributeError):
-                        is_taken = False
-                    if not is_taken:
-                        self._read_rows(table, worker)
+                summaries = [*self._earlier_summaries(state), state.summary]
+                for (table, unread), take in zip(self._unread.items(), takers, strict=True):
+                    if worker not in self._selection.read[table]:
+                        try:
+                            unread[worker] = take(worker, summaries)
+                        except (*MALFORMED, AttributeError):
+                            unread[worker] = None
+                        if unread[worker] is None or self._selection.is_detailed(worker):
+                            self._read_rows(table, worker)
         self.rows = sum(s.rows.get("metrics", 0) for s in states if s.worker_id in self._metrics)
+
+    def _earlier_summaries(self, state: WorkerState) -> list[_Summary]:
+        if not state.attempt:
+            return []
+        known = self._earlier.setdefault(state.worker_id, [])
+        for attempt in range(len(known), state.attempt):
+            beat = read_heartbeat(
+                (worker := Worker(self._session, state.worker_id, attempt)).folder
+            )
+            known.append(beat.summary if beat and tells_all(worker, beat) else {})
+        return known
 
     def _read_rows(self, table: str, worker: str) -> None:
         self._selection.read[table].add(worker)
         self._unread[table].pop(worker, None)
 
-    def _is_like_another(self, worker: str, fingerprint: object) -> bool:
+    def _is_like_another(self, fingerprint: object) -> bool:
         """The first rank that differs from all before it is read."""
         is_known = fingerprint in self._fingerprints
         self._fingerprints.add(fingerprint)
-        return is_known and not self._selection.is_detailed(worker)
+        return is_known
 
-    def _take_events(self, state: WorkerState) -> bool:
-        names = self._unread["events"][state.worker_id] = tuple(state.summary["events"])
-        # One that dies may leave events that no heartbeat tells of.
-        is_well = state.status in (Status.RUNNING, Status.FINISHED) and not state.attempt
-        return self._is_like_another(state.worker_id, names) and is_well
+    def _take_events(self, worker: str, summaries: list[_Summary]) -> int | None:
+        """How many resumes it has had."""
+        told = [one["events"] for one in summaries]
+        if not self._is_like_another(tuple(name for one in told for name in one["routine"])):
+            return None
+        resumes = [(n, details) for n, one in enumerate(told) for details in one["resumes"]]
+        for attempt, details in resumes[self._unread["events"].get(worker, 0) :]:
+            self._resumes.add(Event(worker, attempt, 0, None, "", Resume(**details)))
+        return len(resumes)
 
-    def _take_reports(self, state: WorkerState) -> bool:
-        described = state.summary["reports"]
+    def _take_reports(self, worker: str, summaries: list[_Summary]) -> _Summary | None:
+        described: _Summary = summaries[-1]["reports"]
         Reported().take(described, {})
-        self.reports[state.worker_id] = described
-        return self._is_like_another(state.worker_id, described["facts"])
+        return described if self._is_like_another(described["facts"]) else None
 
-    def _take_metrics(self, state: WorkerState) -> bool:
-        worker = state.worker_id
-        attempts = self._metrics.get(worker, [])[:-1]
-        for attempt in range(len(attempts), state.attempt):
-            beat = read_heartbeat(Worker(self._session, worker, attempt).folder)
-            attempts.append(self._decoded(attempt, (beat.summary if beat else {})["metrics"]))
-        self._metrics[worker] = [*attempts, self._decoded(state.attempt, state.summary["metrics"])]
-        # One that dies may leave rows that no heartbeat tells of.
-        return not (self._selection.is_detailed(worker) or worker in self._selection.lost)
+    def _take_metrics(self, worker: str, summaries: list[_Summary]) -> list[_AttemptMetrics]:
+        known = self._metrics.get(worker, [])[:-1]
+        rest = range(len(known), len(summaries))
+        return known + [self._decoded(attempt, summaries[attempt]["metrics"]) for attempt in rest]
 
     def _decoded(self, attempt: int, fields: dict[str, Any]) -> _AttemptMetrics:
         size, text = fields["layout"]
         if (layout := self._layouts.get(text)) is None:
             layout = self._layouts[text] = layouts((size, text))
         values = base64.b64decode(fields["values"])
-        if len(values) != 8 * sum(len(one.counts) + 1 for one in layout):
+        if len(values) != 8 * sum(len(one.counts) + 3 for one in layout):
             raise ValueError("the values do not fit the layout")
         broken = {name: NonFiniteStretch.of(one) for name, one in fields["broken"].items()}
         span = fields["span"] and WorkerProgress(
@@ -116,15 +131,14 @@ class SummarisedRanks:
         )
         return _AttemptMetrics(attempt, layout, values, broken, span)
 
-    def turn_to_rows(self) -> bool:
+    def turn_to_rows(self, *, every: bool = False) -> bool:
         """Whether more ranks have to be read: for a metric that few have, or for a resume."""
         needed, common = [], set()
         for worker, attempts in self._metrics.items():
             for one in attempts:
                 names = [] if id(one.layout) in common else [each.name for each in one.layout]
-                if self._selection.with_curves(worker, names) or not self._is_cut_cleanly(
-                    worker, one
-                ):
+                is_rare = self._selection.with_curves(worker, names)
+                if every or is_rare or not self._is_cut_cleanly(worker, one):
                     needed.append(worker)
                 else:
                     common.add(id(one.layout))
@@ -158,6 +172,15 @@ class SummarisedRanks:
             _add_alike(curves, ranks, cuts)
         return curves
 
+    def extremes(self) -> Iterator[tuple[str, float, float]]:
+        """A metric's least and greatest value in some of the ranks, abandoned or not."""
+        alike = defaultdict(list)
+        for one in itertools.chain(*self._metrics.values()):
+            alike[id(one.layout)].append(one)
+        for ranks in alike.values():
+            for metric, own in _by_metric(ranks):
+                yield metric.name, np.fmin.reduce(own[:, -3]), np.fmax.reduce(own[:, -2])
+
     def _cuts(self, worker: str, attempts: list[_AttemptMetrics]) -> list[tuple[float, ...]]:
         """A metric whose latest value is abandoned is left out until it has been logged again."""
         if not self._resumes.steps:
@@ -171,15 +194,20 @@ class SummarisedRanks:
         return found
 
 
+def _by_metric(ranks: list[_AttemptMetrics]) -> Iterator[tuple[MetricLayout, Array]]:
+    """The values of ranks that have one layout, with a row for each."""
+    values = np.frombuffer(b"".join(one.values for one in ranks), "<f8").reshape(len(ranks), -1)
+    ends = np.cumsum([len(one.counts) + 3 for one in ranks[0].layout])
+    return zip(ranks[0].layout, np.split(values, ends[:-1], axis=1), strict=True)
+
+
 def _add_alike(
     curves: WorkerCurves, ranks: list[tuple[int, _AttemptMetrics]], cuts: Sequence[float]
 ) -> None:
     """A bin that a resume has cut through is left out."""
-    numbers, layout = np.array([number for number, _ in ranks]), ranks[0][1].layout
-    values = np.frombuffer(b"".join(one.values for _, one in ranks), "<f8").reshape(len(ranks), -1)
-    ends = np.cumsum([len(one.counts) + 1 for one in layout])
+    numbers = np.array([number for number, _ in ranks])
     broken = [(number, one.broken) for number, one in ranks if one.broken]
-    for metric, own, cut in zip(layout, np.split(values, ends[:-1], axis=1), cuts, strict=True):
+    for (metric, own), cut in zip(_by_metric([one for _, one in ranks]), cuts, strict=True):
         kept = int(np.clip(cut / 2**metric.shift - metric.first, 0, len(metric.counts)))
         kept = len(metric.counts) if metric.latest_step < cut else kept
         if kept and (grid := curves.grid_to_fill(metric.name)):

@@ -1,4 +1,4 @@
-"""Which of many workers a dashboard follows in detail. The rest cost it little."""
+"""Which of many workers a reader follows in detail. The rest cost it little."""
 
 from collections import defaultdict
 from collections.abc import Container, Sequence
@@ -15,7 +15,7 @@ _OF_ALL = ("metrics", "events", "reports")
 
 
 class WorkerSelection:
-    def __init__(self, *, every_curve: bool) -> None:
+    def __init__(self, *, every_curve: bool = False) -> None:
         self._every_curve = every_curve
         self._states: dict[str, WorkerState] = {}
         # The first to be killed or to fall silent.
@@ -60,7 +60,7 @@ class WorkerSelection:
             # A worker's last readings say whether it ran out of memory.
             return self.is_detailed(worker) or (table == "resources" and worker in self.lost)
 
-        return WorkerFilter(wants, self._states, mixes=table in _OF_ALL)
+        return WorkerFilter(wants, self._states)
 
     def with_curves(self, worker: str, names: list[str]) -> list[str]:
         """The first ranks' metrics, and any that few others have."""

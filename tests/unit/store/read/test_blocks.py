@@ -1,7 +1,6 @@
-"""Decoding many blocks, and many workers' files, in one call."""
+"""Reading many workers' live files, whose small blocks are checked and decoded together."""
 
 import io
-import shutil
 
 import pyarrow as pa
 import pytest
@@ -14,18 +13,14 @@ from dash_ext.records.errors import FormatError
 from dash_ext.store.files import checksummed_ipc, metadata
 from dash_ext.store.files.layout import LIVE
 from dash_ext.store.index.catalog import open_archive
-from dash_ext.store.read import pooled_decoding
-from dash_ext.store.read.archive import WorkerFilter
-from dash_ext.store.read.shares import shares
 from tests.support.made_up.jobs import NAMES, Job
 
 WORLD, BLOCKS, STEPS = 20, 5, 2
 BLOCK_ROWS = STEPS * len(NAMES)
 
 
-@pytest.fixture(params=[1 << 30, 20_000], ids=["one pool", "full pools"])
-def job(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(pooled_decoding, "_POOL_BYTES", request.param)
+@pytest.fixture
+def job(tmp_path):
     job = Job(tmp_path, WORLD)
     for _ in range(BLOCKS):
         job.train(STEPS)
@@ -33,8 +28,8 @@ def job(request, tmp_path, monkeypatch):
     job.abandon()
 
 
-def cursor_of(job, table="metrics", *, mixes=True):
-    return open_archive(job.path).cursor(table, WorkerFilter(lambda _: True, {}, mixes=mixes))
+def cursor_of(job):
+    return open_archive(job.path).cursor("metrics")
 
 
 def rows_of(batches):
@@ -64,23 +59,7 @@ def read_until_error(cursor, message):
     batches = []
     with pytest.raises(FormatError, match=message):
         batches.extend(cursor.read())
-    return [share.worker for batch in batches for share in shares(batch)]
-
-
-@pytest.mark.parametrize("table", ["metrics", "events", "reports"])
-@pytest.mark.parametrize("compacted", [[], [3, 4, 5, 11], range(WORLD)])
-def test_mixed_batches_hold_the_same_rows_in_the_same_order(job, table, compacted):
-    job.event(4, "fault", "a name that only this dictionary has")
-    for rank in compacted:
-        job.files[rank].compact(everything=True)
-    mixed, plain = (
-        list(cursor_of(job, table).read()),
-        list(cursor_of(job, table, mixes=False).read()),
-    )
-    assert rows_of(mixed) == rows_of(plain)
-    assert {len(shares(batch)) for batch in plain} == {1}
-    if table != "reports" or pooled_decoding._POOL_BYTES > 1 << 20:
-        assert len(mixed) < len(plain)
+    return [tables.owner(batch)[0] for batch in batches]
 
 
 def test_each_row_comes_once_while_ranks_write_and_compact(job):
@@ -92,18 +71,7 @@ def test_each_row_comes_once_while_ranks_write_and_compact(job):
     job.train(STEPS)
     seen += rows_of(cursor.read())
     seen.sort(key=lambda row: int(row["worker_id"]))
-    assert (seen, cursor.damage()) == (rows_of(cursor_of(job, mixes=False).read()), [])
-
-
-def test_attempts_of_one_worker_stay_apart(job):
-    folder = job.files[7].worker.folder
-    shutil.copytree(folder, folder.with_suffix(".1"))
-    rewrite(job, 7, damage_at([4]), attempt="1")
-    metrics_file(job, 7).replace(folder.with_suffix(".1") / metrics_file(job, 7).name)
-    rewrite(job, 7, damage_at([1, 2]))
-    found = [share for batch in cursor_of(job).read() for share in shares(batch)]
-    own = [(share.attempt, share.end - share.start) for share in found if share.worker == "7"]
-    assert own == [(0, 2), (1, 1)]
+    assert (seen, cursor.damage()) == (rows_of(cursor_of(job).read()), [])
 
 
 def test_a_damaged_block_costs_only_its_rows_and_is_reported(job):
@@ -127,8 +95,8 @@ def test_a_malformed_file_is_named_and_costs_the_others_nothing(job):
     not_text = pa.Array.from_buffers(pa.string(), 1, [None, offsets, pa.py_buffer(b"\xff")])
     rewrite(job, 9, damage_at([0]).set_column(2, "name", not_text))
     cursor, message = cursor_of(job), "workers/9.0/metrics-000000.arrows holds malformed"
-    assert read_until_error(cursor, message) == [str(rank) for rank in range(WORLD) if rank != 9]
-    assert list(cursor.read()) == []
+    assert read_until_error(cursor, message) == [str(rank) for rank in range(9)]
+    assert [tables.owner(batch)[0] for batch in cursor.read()] == list(map(str, range(10, WORLD)))
     assert [loss[: len(message)] for loss in cursor.damage()] == [message]
 
 
@@ -137,20 +105,13 @@ def test_the_rows_before_a_refused_file_are_not_lost(job):
     assert read_until_error(cursor_of(job), "newer format") == [str(rank) for rank in range(9)]
 
 
-def test_a_seal_that_miscounts_gives_no_rows_to_another_worker(job, monkeypatch):
-    seal = checksummed_ipc._seal
-    with monkeypatch.context() as patch:
-        patch.setattr(checksummed_ipc, "_seal", lambda *place: seal(*place[:-1], min(place[-1], 1)))
-        rewrite(job, 9, damage_at(range(3)))
-    assert rows_of(cursor_of(job).read()) == rows_of(cursor_of(job, mixes=False).read())
-
-
 def test_files_with_other_columns_are_read_beside_the_usual_ones(job):
     later = damage_at([0]).append_column("colour", columns.build(["red"], pa.string()))
     for rank in (8, 9):
         rewrite(job, rank, later)
     rewrite(job, 10, damage_at([0]).drop_columns("time"))
-    assert rows_of(cursor_of(job).read()) == rows_of(cursor_of(job, mixes=False).read())
+    rows = [row for row in rows_of(cursor_of(job).read()) if row["worker_id"] in ("8", "9", "10")]
+    assert [(row["time"], row["value"]) for row in rows] == [(0, 1.0), (0, 1.0), (None, 1.0)]
 
 
 def stream_of(labels):
