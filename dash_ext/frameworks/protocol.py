@@ -1,12 +1,19 @@
 """What the rest of the package needs from a framework."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from dash_ext.frameworks.totals import Totals
 from dash_ext.records.columns import Array
 from dash_ext.records.reports import Accelerator, FrameworkReport, Reading
+
+# What needs no framework to be read.
+NUMBER_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32})
+# Gives a call's values as numbers, or None unless all are in the host's memory.
+HostReader = Callable[[Collection[Any]], Iterable[Any] | None]
 
 
 class UnreadableError(Exception):
@@ -128,10 +135,9 @@ class Framework:
         """A real one-element tensor's value, without waiting for its device."""
         return None
 
-    def host_reader(self, value: object) -> Callable[[Iterable[Any]], list[Any]] | None:
+    def host_reader(self, value: object) -> HostReader | None:
         """For a scalar of this framework's: a quicker way to read the next calls' values.
 
-        The function replaces those that are in the host's memory by numbers, and keeps all others.
         It may raise whatever it likes, and `scalar` is then asked.
         """
         return None

@@ -110,7 +110,7 @@ def build_batch(rows: Sequence[Row], schema: pa.Schema) -> pa.RecordBatch:
 def constant(value: str | int, length: int) -> pa.Array:
     """One string, at a byte a row, or one int32, `length` times."""
     if isinstance(value, int):
-        return from_numpy(np.full(length, value), pa.int32())
+        return from_numpy(np.full(length, value, np.int32), pa.int32())
     zeros = from_numpy(np.zeros(length, np.int8), pa.int8())
     return pa.DictionaryArray.from_arrays(zeros, build([value], pa.string()), safe=False)
 

@@ -17,7 +17,7 @@ from dash_ext import frameworks
 from dash_ext.capture.arguments import MAX_STEP, NO_STEP, check_name, check_step, to_number
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.writing.counted_steps import StepCounter
-from dash_ext.frameworks.protocol import Pending, UnreadableError
+from dash_ext.frameworks.protocol import NUMBER_TYPES, HostReader, Pending, UnreadableError
 from dash_ext.records import columns, tables
 from dash_ext.records.columns import Array
 
@@ -28,7 +28,6 @@ _MAX_LAYOUTS, _MAX_SPELLINGS = 4096, 64
 _BACKLOG_CALLS, _BACKLOG_VALUES = 8192, 1 << 18
 # What a queued call takes in memory, and each of its values.
 _CALL_BYTES, _VALUE_BYTES = 200, 8
-_PLAIN = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32})
 # A value that has not come from its device by then never will: the device has failed.
 _PENDING_NANOSECONDS = 120 * 10**9
 # The first calls after a resume wait this long for one that tells the checkpoint's step.
@@ -66,7 +65,7 @@ class MetricQueue:
         self.rows = 0
         self.backlog = _BACKLOG_CALLS
         self._widest = 1
-        self._read_on_host: Callable[[Iterable[Any]], list[Any]] = list
+        self._read_on_host: HostReader | None = None
         self._faults = faults
         self.first_step = first_step
         self._layouts: dict[tuple[Any, ...], Layout] = {}
@@ -99,13 +98,14 @@ class MetricQueue:
             step = check_step(step)
         if type(values) is not dict or (layout := self._layouts.get(tuple(values))) is None:
             return False
-        numbers: Iterable[Any] = values.values()
+        numbers = values.values()
         try:
-            if not _PLAIN.issuperset(map(type, numbers)):
-                numbers = self._read_on_host(numbers)
-                if not _PLAIN.issuperset(map(type, numbers)):
-                    return False
-            packed = layout[1](*numbers)
+            if NUMBER_TYPES.issuperset(map(type, numbers)):
+                packed = layout[1](*numbers)
+            elif self._read_on_host and (read := self._read_on_host(numbers)):
+                packed = layout[1](*read)
+            else:
+                return False
         except Exception:  # noqa: BLE001 - `add_at` names the cause
             return False
         self.calls.append((time.time_ns(), step, layout[0], packed, get_ident()))
@@ -119,15 +119,15 @@ class MetricQueue:
         numbers = [number for _, number in pairs]
         names = tuple(name for name, _ in pairs)
         codes, pack = self.layout(names)
-        ready = _PLAIN.issuperset(map(type, numbers))
+        ready = NUMBER_TYPES.issuperset(map(type, numbers))
         packed = pack(*numbers) if ready else numbers
         self.calls.append((time.time_ns(), step, codes, packed, get_ident()))
         return names
 
     def _number(self, name: str, value: object) -> float | Pending | None:
-        if self._read_on_host is list and hasattr(value, "device"):
+        if self._read_on_host is None and hasattr(value, "device"):
             readers = (one.host_reader(value) for one in frameworks.loaded())
-            self._read_on_host = next(filter(None, readers), list)
+            self._read_on_host = next(filter(None, readers), None)
         try:
             return None if value is None else to_number(name, value)
         except UnreadableError as error:
@@ -293,7 +293,7 @@ class MetricQueue:
         for position, (at, step, codes, values, thread) in enumerate(calls):
             if type(values) is list:
                 values[:] = [self._poll(value, at) for value in values]
-                if not _PLAIN.issuperset(map(type, filter(None, values))):
+                if not NUMBER_TYPES.issuperset(map(type, filter(None, values))):
                     with self._lock:
                         self.calls.extendleft(reversed(calls[position:]))
                         self._drained -= len(calls) - position

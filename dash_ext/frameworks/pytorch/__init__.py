@@ -1,11 +1,11 @@
 """The adapter for PyTorch."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from dash_ext.frameworks.protocol import Framework, Pending, Structure, Tensor
+from dash_ext.frameworks.protocol import Framework, HostReader, Pending, Structure, Tensor
 from dash_ext.frameworks.pytorch import (
     accelerator,
     holdings,
@@ -42,7 +42,7 @@ class PyTorch(Framework):
     def scalar(self, value: object) -> float | Pending | None:
         return scalars.read(value) if isinstance(value, torch.Tensor) else None
 
-    def host_reader(self, value: object) -> Callable[[Iterable[Any]], list[Any]] | None:
+    def host_reader(self, value: object) -> HostReader | None:
         return scalars.read_on_host if isinstance(value, torch.Tensor) and value.is_cpu else None
 
     def copy_from_device(self, value: object) -> Callable[[], Array | None] | None:

@@ -1,15 +1,17 @@
 """A logged tensor's one value, without making the training loop wait for a device or a rank."""
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import torch
 
-from dash_ext.frameworks.protocol import Pending, UnreadableError
+from dash_ext.frameworks.protocol import NUMBER_TYPES, Pending, UnreadableError
 from dash_ext.frameworks.pytorch import accelerator
 from dash_ext.frameworks.pytorch.tensors import is_partial
 
 _PLAIN = frozenset({torch.Tensor, torch.nn.Parameter})
+_IS_CPU = operator.attrgetter("is_cpu")
 
 
 class _LazyNumber:
@@ -30,8 +32,11 @@ def whole(tensor: Any) -> Any:
     return None if is_partial(tensor) or local.numel() != tensor.numel() else local
 
 
-def read_on_host(values: Iterable[Any]) -> list[Any]:
-    return [one.item() if type(one) in _PLAIN and one.is_cpu else one for one in values]
+def read_on_host(values: Collection[Any]) -> Iterable[Any] | None:
+    if _PLAIN.issuperset(map(type, values)) and all(map(_IS_CPU, values)):
+        return map(torch.Tensor.item, values)
+    read = [one.item() if type(one) in _PLAIN and one.is_cpu else one for one in values]
+    return read if NUMBER_TYPES.issuperset(map(type, read)) else None
 
 
 def read(tensor: Any) -> float | Pending | None:

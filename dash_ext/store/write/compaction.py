@@ -95,7 +95,8 @@ def compact(
     """
     if not (batches := held or _read(live, table)):
         return False
-    rows = pa.concat_batches(batches)
+    # Arrow's own pool would fetch huge pages for this one copy, at many times its cost.
+    rows = pa.concat_batches(batches, pa.system_memory_pool())
     arrays = [
         columns.encoded(column) if name in _REPETITIVE else column
         for name, column in zip(rows.schema.names, rows.columns, strict=True)

@@ -11,7 +11,7 @@ from dash_ext.capture.collectors.memory.growth import Growths, largest
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.writing.metric_queue import MetricQueue
 from dash_ext.capture.writing.writer import Writer
-from dash_ext.inspection.holders import QUICK, Effort, find_holders
+from dash_ext.inspection.holders import QUICK, Effort, Holders, find_holders
 from dash_ext.probes.usage import usage
 from dash_ext.records.evidence.memory import HeldMemory, MemoryHolders
 
@@ -138,7 +138,7 @@ class MemoryWatch:
                     # The frames that the error left are the traceback's from now on.
                     found = found if error is None else find_holders(effort)
                     self._leftovers = self._growths.leftovers(found)
-                self._write(largest(found), found.complete, exact=effort is not QUICK)
+                self._write(found, exact=effort is not QUICK)
         finally:
             self._lock.release()
         if not between_cells:
@@ -152,11 +152,11 @@ class MemoryWatch:
         else:
             self._early -= seconds
 
-    def _write(self, holders: list[HeldMemory], complete: bool, *, exact: bool) -> None:
+    def _write(self, found: Holders, *, exact: bool) -> None:
         growing, leftovers = self._growths.growing(), self._leftovers
         growing = [replace(row, since=max(0, row.since - self._ahead)) for row in growing]
-        if not growing and sum(row.bytes for row in holders) < _LISTED_BYTES:
-            holders = []
+        is_listed = growing or sum(one.bytes.total() for one in found.holders) >= _LISTED_BYTES
+        holders = largest(found) if is_listed else []
         listed = [row for row in holders if exact or row.bytes >= _LISTED_BYTES]
         state: list[object] = [[row.freed for row in growing]]
         state += [
@@ -166,7 +166,7 @@ class MemoryWatch:
         if state != self._written:
             self._written = state
             self._writer.event(
-                MemoryHolders(holders, growing, leftovers, complete, self._interrupted)
+                MemoryHolders(holders, growing, leftovers, found.complete, self._interrupted)
             )
 
 
