@@ -169,7 +169,8 @@ class TrainingCollector:
         # The step before a sampled one has to come this way, to ask for it.
         steps = min(member.sampling.steps_left(member.steps), self._memory.countdown) - 1
         # The fast path has no brake of its own.
-        if not seconds or steps < 1 or len(self._metrics.calls) >= self._metrics.backlog:
+        calls = self._metrics.calls
+        if not seconds or steps < 1 or len(calls.fields) >= calls.most_fields:
             return None
         fast_path = FastStepQueue(
             list(values), accuracy, self._metrics, self._clock, self._writer, seconds, steps

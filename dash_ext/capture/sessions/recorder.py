@@ -73,7 +73,7 @@ class Recorder:
         self._metrics = MetricQueue(faults, first_step)
         self.names_with_steps = self._metrics.names_with_steps
         earlier_seconds = 0.0 if destination.remote else workers.seconds_before(files.worker)
-        self.training_time = TrainingTime(self._metrics.logged, earlier_seconds)
+        self.training_time = TrainingTime(self._metrics.calls.logged, earlier_seconds)
         self.clock = StepClock(self._metrics)
         self._stored_digests: set[str] = set()
         self.cell_steps = CellSteps()
@@ -132,7 +132,8 @@ class Recorder:
             self._periodic_check()
         elif memory.countdown <= 0:
             memory.during_training()
-        if len(self._metrics.calls) >= self._metrics.backlog:
+        calls = self._metrics.calls
+        if len(calls.fields) >= calls.most_fields:
             self.writer.throttle()
 
     def _log_any(self, values: Mapping[str, Any], step: Any) -> None:
@@ -369,7 +370,7 @@ class Recorder:
         termination.stop_noting()
         self.faults = Faults()
         self._metrics.forget_parent()
-        parents, self.training_time = self.resumption, TrainingTime(self._metrics.logged, 0.0)
+        parents, self.training_time = self.resumption, TrainingTime(self._metrics.calls.logged, 0.0)
         self.writer = Writer(self.destination.files, self._metrics, self.faults)
         self._connect_to_writer()
         self._config.enter_child(self.writer)

@@ -76,7 +76,7 @@ class Resumption:
         """Training went on from `step`, and has taken `taken` steps since."""
         shift, guess = step + taken - self._clock.completed, self._metrics.first_step
         resume = Resume(step, names or {})
-        if self.is_guessing and self._metrics.move_unwritten(shift):
+        if self.is_guessing and self._metrics.calls.move(self._metrics.first_step, shift):
             self._arrivals.move(shift)
         else:
             self._arrivals.receive(wait=True)

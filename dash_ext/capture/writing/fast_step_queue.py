@@ -24,7 +24,7 @@ class FastStepQueue:
         self.taken = 0
         self._codes, self._pack = metrics.layout(tuple(names))
         self._accuracy_name = accuracy
-        self._append = metrics.calls.append
+        self._append = metrics.calls.add
         self._metrics = metrics
         self._clock = clock
         self._writer = writer

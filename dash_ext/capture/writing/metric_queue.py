@@ -5,7 +5,7 @@ import itertools
 import struct
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from threading import get_ident
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from dash_ext import frameworks
 from dash_ext.capture.arguments import MAX_STEP, NO_STEP, check_name, check_step, to_number
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.writing.counted_steps import StepCounter
+from dash_ext.capture.writing.queued_calls import CODES, FIELDS, VALUES, Call, QueuedCalls
 from dash_ext.frameworks.protocol import NUMBER_TYPES, HostReader, Pending, UnreadableError
 from dash_ext.records import columns, tables
 from dash_ext.records.columns import Array
@@ -33,9 +34,6 @@ _PENDING_NANOSECONDS = 120 * 10**9
 # The first calls after a resume wait this long for one that tells the checkpoint's step.
 _HELD_NANOSECONDS = 10**9
 
-# Nanoseconds, step, each name's code as int32, the values, and the thread. The values are float64
-# as bytes, or a list in which some are still on their way.
-Call = tuple[int, int, bytes, Any, int]
 Layout = tuple[bytes, Callable[..., bytes]]
 
 
@@ -49,7 +47,7 @@ class _Spelling(NamedTuple):
 
 class MetricQueue:
     def __init__(self, faults: Faults, first_step: int) -> None:
-        self.calls: deque[Call] = deque()
+        self.calls = QueuedCalls(_BACKLOG_CALLS)
         # The step of a call that gives none; without an optimizer it is `counter`'s to say.
         self.default_step = NO_STEP
         self.counter = StepCounter(first_step)
@@ -63,7 +61,6 @@ class MetricQueue:
         self.before_next_rows: Callable[[], None] | None = None
         # How many values have been drained.
         self.rows = 0
-        self.backlog = _BACKLOG_CALLS
         self._widest = 1
         self._read_on_host: HostReader | None = None
         self._faults = faults
@@ -73,14 +70,13 @@ class MetricQueue:
         self._lock = threading.Lock()
         self._names: list[bytes] = []
         self._spelling = functools.lru_cache(_MAX_SPELLINGS)(self._spell)
-        self._drained = 0
         # Since `take_first_steps`: each set of names' first step, and the highest of all.
         self._first_steps: dict[bytes, int] = {}
         self._highest_given = NO_STEP
 
     def forget_parent(self) -> None:
         """In a forked child, the queued calls are the parent's to write."""
-        self.calls.clear()
+        self.calls.forget_parent()
         self.counter.forget_parent()
         self.holds, self.before_next_rows = False, None
         self._lock = threading.Lock()
@@ -108,7 +104,7 @@ class MetricQueue:
                 return False
         except Exception:  # noqa: BLE001 - `add_at` names the cause
             return False
-        self.calls.append((time.time_ns(), step, layout[0], packed, get_ident()))
+        self.calls.add((time.time_ns(), step, layout[0], packed, get_ident()))
         return True
 
     def add_at(self, values: Iterable[tuple[str, object]], step: int) -> tuple[str, ...]:
@@ -121,7 +117,7 @@ class MetricQueue:
         codes, pack = self.layout(names)
         ready = NUMBER_TYPES.issuperset(map(type, numbers))
         packed = pack(*numbers) if ready else numbers
-        self.calls.append((time.time_ns(), step, codes, packed, get_ident()))
+        self.calls.add((time.time_ns(), step, codes, packed, get_ident()))
         return names
 
     def _number(self, name: str, value: object) -> float | Pending | None:
@@ -134,20 +130,6 @@ class MetricQueue:
             # Raising might end one rank of a job, and leave the others waiting for it.
             self._faults.add("reading a logged tensor", f"{name!r} is left out: {error}.")
             return None
-
-    def move_unwritten(self, shift: int) -> bool:
-        """Move the steps that were counted on from `first_step`, unless some are in the files."""
-        with self._lock:
-            for position in range(0 if self._drained else len(self.calls)):
-                at, step, *rest = self.calls[position]
-                if step >= self.first_step:
-                    self.calls[position] = (at, step + shift, *rest)  # type: ignore[assignment]
-            return not self._drained
-
-    def logged(self) -> int:
-        """How many calls there have been, written or not."""
-        with self._lock:
-            return self._drained + len(self.calls)
 
     def announce(self) -> None:
         with self._lock:
@@ -189,7 +171,8 @@ class MetricQueue:
             if len(self._layouts) >= _MAX_LAYOUTS:
                 self._layouts.clear()
             self._widest = max(self._widest, len(names))
-            self.backlog = min(_BACKLOG_CALLS, max(2, _BACKLOG_VALUES // self._widest))
+            most = min(_BACKLOG_CALLS, max(2, _BACKLOG_VALUES // self._widest))
+            self.calls.most_fields = most * FIELDS
             layout = self._layouts[names] = (codes, struct.Struct(f"<{len(names)}d").pack)
         return layout
 
@@ -197,63 +180,43 @@ class MetricQueue:
     def waiting_bytes(self) -> int:
         return len(self.calls) * (_CALL_BYTES + _VALUE_BYTES * self._widest)
 
-    def drop_last(self) -> int:
-        """Take back the newest call, and return how many values it had. Its steps still count."""
-        with self._lock:
-            try:
-                call = self.calls.pop()
-            except IndexError:
-                return 0
-            # The gap is itself a call, with no names, which stays at the end while it grows.
-            gap = call if not call[2] else None
-            if gap is None and self.calls and not self.calls[-1][2]:
-                gap = self.calls.pop()
-            gap = gap or (call[0], NO_STEP, b"", Counter(), 0)
-            gap[3][call[2], call[4]] += call[1] == NO_STEP
-            self.calls.append(gap)
-        return len(call[2]) // 4
-
     def drain(self) -> Iterator[pa.RecordBatch]:
         """The queued calls as rows, up to the first whose values have not arrived."""
-        take = self.calls.popleft
-        with self._lock:
-            if self.holds and self.calls and time.time_ns() - self.calls[0][0] < _HELD_NANOSECONDS:
-                return
-            calls = [take() for _ in range(len(self.calls))]
-            self.holds &= not calls
-            self._drained += len(calls)
-        if calls:
-            self.announce()
-        if {type(call[3]) for call in calls} <= {bytes}:
-            yield from self._batches(calls)
+        oldest = self.calls.fields[:1]
+        if not oldest or (self.holds and time.time_ns() - oldest[0] < _HELD_NANOSECONDS):
             return
-        for has_names, run in itertools.groupby(self._settle(calls), lambda call: bool(call[2])):
+        self.holds, fields = False, self.calls.take()
+        self.announce()
+        if set(map(type, fields[VALUES::FIELDS])) <= {bytes}:
+            yield from self._batches(fields)
+            return
+        for has_names, run in itertools.groupby(self._settle(fields), lambda c: bool(c[CODES])):
             if has_names:
-                yield from self._batches(list(run))
+                yield from self._batches(list(itertools.chain(*run)))
             else:
-                self._count_dropped(sum((gap[3] for gap in run), Counter()))
+                self._count_dropped(sum((dropped for *_, dropped, _ in run), Counter()))
 
     def _count_dropped(self, dropped: Counter[tuple[bytes, int]]) -> None:
         self._learn_names()
         for (layout, thread), calls in dropped.items():
             self.counter.count(thread, self._spelling(layout).codes, calls)
 
-    def _batches(self, calls: list[Call]) -> Iterator[pa.RecordBatch]:
+    def _batches(self, fields: list[Any]) -> Iterator[pa.RecordBatch]:
         """In pieces, since after a long stall the names could overflow a column's offsets."""
-        size = self.backlog
-        return (self._batch(calls[start : start + size]) for start in range(0, len(calls), size))
+        size = self.calls.most_fields
+        return (self._batch(fields[start : start + size]) for start in range(0, len(fields), size))
 
-    def _batch(self, calls: list[Call]) -> pa.RecordBatch:
+    def _batch(self, fields: list[Any]) -> pa.RecordBatch:
         """Most of NumPy and Arrow lets go of the GIL, and each handover stalls the training
         thread for longer than this work takes. So what can be is done on bytes, a call at a time.
         """
-        times, steps, layouts, values, threads = zip(*calls, strict=True)
+        times, steps, layouts, values, threads = (fields[n::FIELDS] for n in range(FIELDS))
         self._learn_names()
         repeats: int | Array
-        if layouts.count(layouts[0]) == len(calls):
+        if layouts.count(layouts[0]) == len(steps):
             text, length, codes = self._spelling(layouts[0])
             repeats = len(codes)
-            names = columns.joined(text * len(calls), length * len(calls))
+            names = columns.joined(text * len(steps), length * len(steps))
         else:
             texts, lengths, each = zip(*map(self._spelling, layouts), strict=True)
             repeats = np.array(list(map(len, each)))
@@ -261,6 +224,7 @@ class MetricQueue:
         row_steps = np.array(steps, np.int64).repeat(repeats)
         self.rows += len(row_steps)
         highest = max(steps)
+        self._highest_given = max(self._highest_given, highest)
         if NO_STEP in steps or self.default_step == NO_STEP:
             highest = max(highest, self._count_steps(row_steps, steps, layouts, threads))
         self.saw_step(highest)
@@ -278,8 +242,7 @@ class MetricQueue:
         names = [self._names[code] for code in codes]
         return _Spelling(b"".join(names), struct.pack(f"<{len(names)}i", *map(len, names)), codes)
 
-    def _note_first_steps(self, steps: tuple[int, ...], layouts: tuple[bytes, ...]) -> None:
-        self._highest_given = max(self._highest_given, max(steps))
+    def _note_first_steps(self, steps: list[int], layouts: list[bytes]) -> None:
         for layout in set(layouts).difference(self._first_steps):
             step = steps[layouts.index(layout)]
             if step != NO_STEP and len(self._first_steps) < _MAX_LAYOUTS:
@@ -288,15 +251,14 @@ class MetricQueue:
     def saw_step(self, step: int) -> None:
         self.highest_step = step if self.highest_step is None else max(step, self.highest_step)
 
-    def _settle(self, calls: list[Call]) -> list[Call]:
+    def _settle(self, fields: list[Any]) -> list[Call]:
         settled = []
-        for position, (at, step, codes, values, thread) in enumerate(calls):
+        for position in range(0, len(fields), FIELDS):
+            at, step, codes, values, thread = fields[position : position + FIELDS]
             if type(values) is list:
                 values[:] = [self._poll(value, at) for value in values]
                 if not NUMBER_TYPES.issuperset(map(type, filter(None, values))):
-                    with self._lock:
-                        self.calls.extendleft(reversed(calls[position:]))
-                        self._drained -= len(calls) - position
+                    self.calls.put_back(fields[position:])
                     break
                 arrived = np.array([value is not None for value in values])
                 codes = np.frombuffer(codes, "<i4")[arrived].tobytes()
@@ -323,11 +285,7 @@ class MetricQueue:
             self._names += [name.encode(errors="backslashreplace") for name in new]
 
     def _count_steps(
-        self,
-        rows: Array,
-        steps: tuple[int, ...],
-        layouts: tuple[bytes, ...],
-        threads: tuple[int, ...],
+        self, rows: Array, steps: list[int], layouts: list[bytes], threads: list[int]
     ) -> int:
         """Fill in the missing steps, a run of like calls at a time, and return the highest."""
         row, call, highest = 0, 0, NO_STEP

@@ -85,7 +85,7 @@ class Writer:
         return self._metrics.highest_step
 
     def logged(self) -> int:
-        return self._metrics.logged()
+        return self._metrics.calls.logged()
 
     def start(self) -> None:
         self._beat(Status.RUNNING)
@@ -149,15 +149,15 @@ class Writer:
         if not self._stalled():
             self._wait_for_cycle(_STALL_SECONDS)
         elif self._metrics.waiting_bytes > settings.current().buffer_bytes:
-            self._drop(self._metrics.drop_last())
+            self._drop(self._metrics.calls.drop_last())
 
     def flush(self) -> None:
         self.before_flush()
         deadline = time.monotonic() + _DEADLINE_SECONDS
-        waiting = self._metrics.calls[-1] if self._metrics.calls else None
+        calls, wanted = self._metrics.calls, self.logged()
         while self._wait_for_cycle(_DEADLINE_SECONDS):
             # Values may still be on their way from a GPU; later calls are not ours to wait for.
-            if waiting is None or not any(call is waiting for call in self._metrics.calls.copy()):
+            if not calls or calls.taken >= wanted:
                 return
             if time.monotonic() > deadline:
                 break

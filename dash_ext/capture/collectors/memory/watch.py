@@ -10,6 +10,7 @@ from dash_ext.capture.collectors.memory.exhaustion import exhaustion
 from dash_ext.capture.collectors.memory.growth import Growths, largest
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.writing.metric_queue import MetricQueue
+from dash_ext.capture.writing.queued_calls import CODES, FIELDS, STEP
 from dash_ext.capture.writing.writer import Writer
 from dash_ext.inspection.holders import QUICK, Effort, Holders, find_holders
 from dash_ext.probes.usage import usage
@@ -106,16 +107,17 @@ class MemoryWatch:
         """The highest step so far, with the calls that the writer has not come to yet."""
         metrics, highest = self._metrics, self._writer.step
         step = metrics.first_step - 1 if highest is None else highest
-        calls = metrics.calls.copy()
+        fields = metrics.calls.fields.copy()
+        last = fields[STEP - FIELDS] if fields else NO_STEP
         if metrics.default_step != NO_STEP:
             step = metrics.default_step + self._ahead
-        elif calls and calls[-1][1] != NO_STEP:
-            if self._is_new_cell and calls[-1][1] + self._ahead < (self._looked_at_step or 0):
+        elif last != NO_STEP:
+            if self._is_new_cell and last + self._ahead < (self._looked_at_step or 0):
                 self._ahead = self._looked_at_step or 0
             self._is_new_cell = False
-            step = calls[-1][1] + self._ahead if self._ahead else max(step, calls[-1][1])
-        elif calls:
-            step += sum(call[2] == calls[-1][2] for call in calls)
+            step = last + self._ahead if self._ahead else max(step, last)
+        elif fields:
+            step += fields[CODES::FIELDS].count(fields[CODES - FIELDS])
         return max(step, self._looked_at_step or 0)
 
     def _look(
