@@ -20,7 +20,7 @@ from tests.support.server import Server
 
 ROUNDS, ZOOMED_STEPS, CALL_POINTS = 5, 100, 1_000_000
 MEASURE = """
-import contextlib, io, sys, time
+import contextlib, gc, io, sys, time
 import dash_ext, pyarrow.compute
 from dash_ext import cli, findings
 from dash_ext.cli import show
@@ -29,6 +29,8 @@ from dash_ext.dashboard.state import DashboardState
 from dash_ext.store.index.catalog import open_archive
 findings.rules()
 path, what, low = dash_ext.open(sys.argv[1]).path, sys.argv[2], int(sys.argv[3])
+# The imports leave a full collection nearly due, which takes longer than a zoom.
+gc.collect()
 began = time.perf_counter()
 if what == "the dashboard's data":
     DashboardState(open_archive(path)).changes(["summary", "metrics", "timeline", "findings"], {})

@@ -120,11 +120,11 @@ class _ExportCursor(Cursor):
                 start = 0
                 for first, (end, summary) in sorted(summaries.items()):
                     if start < first:
-                        yield from self._placed(tail.runs_at(file, places[start:first]))
+                        yield from self._placed(tail.runs(file, places[start:first]))
                     if self._wants(summary.worker):
                         yield summary
                     start = end
-                yield from self._placed(tail.runs_at(file, places[start:]))
+                yield from self._placed(tail.runs(file, places[start:]))
         self._damage += tail.damage
         if not tail.closed:
             self._damage.append(

@@ -77,7 +77,9 @@ class Stream:
                 self._rows += len(summary)
                 yield summary
                 continue
-            yield from self._read_segment(by_file=by_file)
+            yield from self._read_segment(
+                by_file=by_file, singly=bool(use and not use.needs_detail)
+            )
             if self._tail is None:
                 self._past_damage.append(f"{self._name(self._segment(COMPACTED))} is missing")
             elif self._number == last and not self._tail.closed:
@@ -126,7 +128,7 @@ class Stream:
             damage.append(f"{ending}{self._tail.rows:,} are lost")
         return damage
 
-    def _read_segment(self, *, by_file: bool = False) -> Iterator[Piece]:
+    def _read_segment(self, *, by_file: bool = False, singly: bool = False) -> Iterator[Piece]:
         # The compacted file may replace the live one between the first two tries.
         for suffix in (COMPACTED, LIVE, COMPACTED):
             if file := self._open(name := self._segment(suffix)):
@@ -145,7 +147,7 @@ class Stream:
             seen = self._tail.rows if self._tail else 0
             self._file, self._tail = name, Tail(self._name(name), self._table, skip_rows=seen)
         with file:
-            for run in self._tail.runs(file):
+            for run in self._tail.runs(file, singly=singly and suffix == COMPACTED):
                 self._rows += run.rows
                 yield PlacedRows(run.name, run.first_row, self._decoded(run))
         if suffix == COMPACTED and not self._tail.closed:

@@ -1,5 +1,6 @@
 """Reading a sealed file from where the last read stopped."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
@@ -94,22 +95,30 @@ class Tail:
     def read(self, file: BinaryIO) -> Iterator[pa.RecordBatch]:
         return (run.decode() for run in self.runs(file))
 
-    def runs(self, file: BinaryIO) -> Iterator[BlockRun]:
+    def runs(
+        self, file: BinaryIO, places: Iterable[BlockPlace] | None = None, *, singly: bool = False
+    ) -> Iterator[BlockRun]:
+        """Of all new blocks, or only of those `places` that the file's summary lists.
+
+        Large blocks take less memory `singly`, which suits a reader that keeps few of their rows.
+        """
         size = file.seek(0, 2)
         run: list[checksummed_ipc.Block] = []
-        for block in checksummed_ipc.scan(file, self._offset, joined=True):
+        new = checksummed_ipc.scan(file, self._offset, joined=not singly)
+        most = 0 if singly else _DECODE_BYTES
+        for block in new if places is None else self._listed(file, places):
             if block.label == checksummed_ipc.OPEN:
                 self._opening, self._heading = block, None
             elif self._opening is None:
                 self._lose(f"{self.name} is damaged where its schema is: all its rows are lost")
                 return
-            elif block.start != self._offset:
+            elif places is None and block.start != self._offset:
                 self._lose_rows(self._offset, block.first_row - self.rows)
-            if run and (block.start != run[-1].end or block.end - run[0].start > _DECODE_BYTES):
+            if run and (block.start != run[-1].end or block.end - run[0].start > most):
                 yield self._run(run)
                 run = []
             self._offset, self.rows = block.end, block.first_row + block.rows
-            self.closed = block.label == checksummed_ipc.CLOSE
+            self.closed = places is not None or block.label == checksummed_ipc.CLOSE
             if block.label == self._table and block.rows and self.rows > self._skip_rows:
                 run.append(block)
         self.loose_bytes = 0 if self.closed else max(0, size - self._offset)
@@ -119,33 +128,23 @@ class Tail:
             # A file without rows is refused too if it is not ours, or is in a newer format.
             self._headed()
 
-    def runs_at(self, file: BinaryIO, places: Iterable[BlockPlace]) -> Iterator[BlockRun]:
-        """Of those blocks alone, which the file's summary lists."""
-        self._opening, self.closed = next(checksummed_ipc.scan(file), None), True
-        if self._opening is None or self._opening.label != checksummed_ipc.OPEN:
-            self._lose(f"{self.name} is damaged where its schema is: all its rows are lost")
-            return
-        run: list[checksummed_ipc.Block] = []
+    def _listed(
+        self, file: BinaryIO, places: Iterable[BlockPlace]
+    ) -> Iterator[checksummed_ipc.Block]:
+        yield from itertools.islice(checksummed_ipc.scan(file), 1)
         for place in places:
-            if run and (place.start != run[-1].end or place.end - run[0].start > _DECODE_BYTES):
-                yield self._run(run)
-                run = []
             if block := checksummed_ipc.block_at(file, place):
-                run.append(block)
+                yield block
             else:
                 self._lose_rows(place.start, place.rows)
-        if run:
-            yield self._run(run)
 
     def between(self, file: BinaryIO, rows: range) -> Iterator[pa.RecordBatch]:
         """Those of the file's rows, as far as they are intact."""
+        near = None
         if summary := file_summary.read(file):
             own = (one for one in summary.blocks if one.label == self._table)
             near = [b for b in own if b.first_row < rows.stop and b.first_row + b.rows > rows.start]
-            runs = self.runs_at(file, near)
-        else:
-            runs = self.runs(file)
-        for run in runs:
+        for run in self.runs(file, near):
             start, stop = max(rows.start, run.first_row), min(rows.stop, run.first_row + run.rows)
             if start < stop:
                 yield run.decode().slice(start - run.first_row, stop - start)

@@ -1,6 +1,7 @@
 """A summary as JSON. docs/format.md specifies it."""
 
 import base64
+import functools
 import json
 from typing import Any
 
@@ -65,25 +66,31 @@ def _narrowed(points: Array, curves: Array) -> Array:
     return points
 
 
+@functools.lru_cache(maxsize=4)
+def _labels(size: int, text: str, table: str) -> tuple[Any, ...]:
+    """Most of a session's summaries have the same."""
+    worker, attempt, keys, latest, broken = json.loads(unpacked(size, text).to_pybytes())
+    strings = [list(map(tuple, each)) for each in (keys, latest)]
+    if not (
+        len(set(strings[0])) == len(keys) == len(latest) == len(broken) > 0
+        and [set(map(len, each)) for each in strings] == [{len(c)} for c in CURVE_COLUMNS[table]]
+        and all(isinstance(one, str | None) for each in keys + latest for one in each)
+    ):
+        raise ValueError("the labels do not fit")
+    stretches = [None if one is None else NonFiniteStretch.of(one) for one in broken]
+    return str(worker), int(attempt), *strings, stretches
+
+
 def decoded(fields: dict[str, Any], table: str) -> CurveSummary | None:
     """Without its detail. None if it is malformed."""
     try:
-        worker, attempt, keys, latest, broken = json.loads(unpacked(*fields["labels"]).to_pybytes())
+        worker, attempt, keys, latest, broken = _labels(*fields["labels"], table)
         curves = _records(fields["curves"], CURVE)
-        strings = [list(map(tuple, each)) for each in (keys, latest)]
-        stretches = [None if one is None else NonFiniteStretch.of(one) for one in broken]
-        is_sound = (
-            len(set(strings[0])) == len(keys) == len(latest) == len(broken) == len(curves) > 0
-            and [set(map(len, each)) for each in strings]
-            == [{len(c)} for c in CURVE_COLUMNS[table]]
-            and (curves["count"] >= np.maximum(1, curves["finite"])).all()
-            and (curves["finite"] >= 0).all()
-            and all(isinstance(text, str | None) for one in keys + latest for text in one)
-        )
-        found = CurveSummary(str(worker), int(attempt), strings[0], strings[1], stretches, curves)
     except MALFORMED:
         return None
-    return found if is_sound else None
+    is_sound = (curves["count"] >= np.maximum(1, curves["finite"])) & (curves["finite"] >= 0)
+    found = CurveSummary(worker, attempt, keys, latest, broken, curves)
+    return found if len(keys) == len(curves) and is_sound.all() else None
 
 
 def decoded_detail(fields: dict[str, Any], summary: CurveSummary) -> Detail | None:
