@@ -36,6 +36,10 @@ def is_users(file: str) -> bool:
     return file.startswith(_CELLS) if file.startswith("<") else is_users_file(file)
 
 
+def _is_own(code: CodeType) -> bool:
+    return is_users(code.co_filename) and code.co_name not in PASSING_ON
+
+
 def users_method(owner: object, name: str) -> CodeType | None:
     """Its code, if the user wrote it."""
     method = inspect.getattr_static(type(owner), name, None)
@@ -48,7 +52,7 @@ def calls(most: int = 16) -> list[Call]:
     found: list[Call] = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and len(found) < most:
-        if is_users(frame.f_code.co_filename) and frame.f_code.co_name not in PASSING_ON:
+        if _is_own(frame.f_code):
             found.append(Call(frame.f_code, frame.f_lasti, frame.f_lineno))
         frame = frame.f_back
     return found
@@ -70,8 +74,12 @@ def raised_in(trace: TracebackType | None, most: int = 32) -> list[CodeFrame]:
     found: list[CodeFrame] = []
     for frame, line in (*passed, *(traceback.walk_stack(caller) if caller else ())):
         code = frame.f_code
-        is_own = is_users(code.co_filename) and code.co_name not in PASSING_ON
-        if is_own and line and len(found) < most and (place := locate(code.co_filename, line)):
+        if (
+            _is_own(code)
+            and line
+            and len(found) < most
+            and (place := locate(code.co_filename, line))
+        ):
             found.append(CodeFrame(place, code.co_name))
     return found
 

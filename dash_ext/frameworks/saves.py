@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dash_ext.frameworks.imports import ImportWatch
+from dash_ext.frameworks.replacements import Replacements
 
 _WEIGHT_NAME = re.compile(r"(weight|bias)(_\w{1,12})?$")
 # Data are saved too. A dict of tensors that are not named as weights counts under such a name.
@@ -79,9 +80,8 @@ class SaveHooks:
         guard: Callable[[], contextlib.AbstractContextManager[None]],
     ) -> None:
         self._saving, self._saved, self._guard = saving, saved, guard
-        self._undo: list[tuple[Any, str, Any, Any]] = []
+        self._replaced = Replacements()
         self._thread = threading.local()
-        self._is_active = True
         self._imports = ImportWatch()
         for module in _SAVERS:
             # None in `sys.modules` forbids an import.
@@ -99,8 +99,7 @@ class SaveHooks:
                 home = sys.modules.get(getattr(original, "__module__", None) or "")
                 for place in (owner, home) if saver is _TORCH_SAVE else (owner,):
                     if getattr(place, name, None) is original:
-                        setattr(place, name, ours)
-                        self._undo.append((place, name, original, ours))
+                        self._replaced.make(place, name, ours)
 
     def _wrapper(self, saver: _Saver, original: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(original)
@@ -109,13 +108,13 @@ class SaveHooks:
             outer: _SaveCall | None = getattr(self._thread, "call", None)
             call = self._thread.call = outer or _SaveCall()
             with self._guard():
-                if self._is_active and (target := _target(saver, args, kwargs)):
+                if self._replaced.is_active and (target := _target(saver, args, kwargs)):
                     self._saving(target)
             try:
                 result = original(*args, **kwargs)
             finally:
                 self._thread.call = outer
-            if self._is_active:
+            if self._replaced.is_active:
                 with self._guard():
                     path = _note(saver, call, args, kwargs)
                     if outer is None and path is not None:
@@ -125,12 +124,8 @@ class SaveHooks:
         return wrapper
 
     def remove(self) -> None:
-        """Where another tool has wrapped our function since, ours stays and only passes on."""
-        self._is_active = False
         self._imports.stop()
-        for owner, name, original, ours in reversed(self._undo):
-            if getattr(owner, name) is ours:
-                setattr(owner, name, original)
+        self._replaced.remove()
 
 
 def _target(saver: _Saver, args: Any, kwargs: Any) -> Path | None:

@@ -12,6 +12,7 @@ from dash_ext.media.base import CopiedMedia
 from dash_ext.records import columns, tables
 from dash_ext.records.config.encoding import encode_config
 from dash_ext.records.events import Imported, RecorderFault, Resume, encode
+from dash_ext.records.media import rows_of_call
 from dash_ext.records.previews import TensorRecord
 from dash_ext.records.reports import Report
 from dash_ext.records.secrets.redaction import redact_text
@@ -83,8 +84,7 @@ class Draft(ImportSink):
             return
         if (self._worker, name) not in self.heads:
             self._begin_series(name, step, time, 0.0)
-        header = {"name": name, "step": step, "time": time}
-        self._rows["media"] += [vars(item) | header | {"item": n} for n, item in enumerate(items)]
+        self._rows["media"] += rows_of_call(items, name, step, time)
         self.media_items += len(items)
         self._media_bytes += sum(len(item.data) for item in items)
         if self._media_bytes >= _BATCH_BYTES:

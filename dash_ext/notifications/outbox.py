@@ -37,12 +37,12 @@ class Outbox:
         for sender in self._senders:
             sender.messages.put(message)
 
-    def close(self, deadline: float | None = None) -> None:
-        """Send what is held back. With a `deadline`, by `time.monotonic`, wait until then."""
+    def close(self, deadline: float) -> None:
+        """Send what is held back, and wait for that until `deadline`, by `time.monotonic`."""
         for sender in self._senders:
             sender.messages.put(None)
-        for sender in self._senders if deadline is not None else ():
-            sender.thread.join(max(0.0, (deadline or 0) - time.monotonic()))
+        for sender in self._senders:
+            sender.thread.join(max(0.0, deadline - time.monotonic()))
             if sender.thread.is_alive() and sender.is_sending:
                 sender.failed("did not answer in time")
 

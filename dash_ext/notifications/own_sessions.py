@@ -46,7 +46,9 @@ class Notifier:
         self._changes.put(session)
 
     def look_now(self) -> None:
-        self._changes.put(True)
+        # One look takes in all that has come by then.
+        if self._changes.empty():
+            self._changes.put(True)
 
     def close(self) -> None:
         deadline = time.monotonic() + EXIT_SECONDS

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from dash_ext.records.structs import Row
+
 PNG, WAV, TEXT = "image/png", "audio/wav", "text/plain"
 TABLE = "application/vnd.apache.arrow.file"
 PLOTLY = "application/vnd.plotly.v1+json"
@@ -26,3 +28,8 @@ class MediaItem:
     caption: str | None = None
     # What was done to the values, such as rescaling.
     note: str | None = None
+
+
+def rows_of_call(items: list[MediaItem], name: str, step: int, time: int | None) -> list[Row]:
+    header = {"name": name, "step": step, "time": time}
+    return [vars(item) | header | {"item": number} for number, item in enumerate(items)]

@@ -9,6 +9,7 @@ from dash_ext.capture.faults import Faults
 from dash_ext.capture.writing.writer import Writer
 from dash_ext.media.base import CopiedMedia
 from dash_ext.records import columns, tables
+from dash_ext.records.media import rows_of_call
 from dash_ext.store.files.liveness import now
 
 # While copies of this size wait, `log` waits too. Each call counts as at least the second.
@@ -68,8 +69,7 @@ class MediaQueue:
                     raise TimeoutError("its values did not arrive from their device")
                 time.sleep(0.002)
             items = [item for one in media for item in one.encode()]
-            header = {"name": name, "step": step, "time": logged}
-            rows = [vars(item) | header | {"item": n} for n, item in enumerate(items)]
+            rows = rows_of_call(items, name, step, logged)
             # As one batch, so that a call's rows are neighbours in one file.
             self._writer.add_batch("media", columns.build_batch(rows, tables.STORED["media"]))
             self._unwritten_bytes += sum(len(item.data) for item in items)

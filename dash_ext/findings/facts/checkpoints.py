@@ -13,8 +13,7 @@ class Checkpoints:
         self._resumes = resumes
         # A path holds only what was saved there last.
         self._by_path: dict[str, Event[Checkpoint]] = {}
-        # The earliest save of all, if there is one.
-        self.first: Event[Checkpoint] | None = None
+        self.has_saved = False
 
     def add(self, event: Event[object]) -> None:
         if isinstance(event.details, CheckpointRemoved):
@@ -23,7 +22,7 @@ class Checkpoints:
                 del self._by_path[event.details.path]
         elif isinstance(event.details, Checkpoint):
             saved = cast(Event[Checkpoint], event)
-            self.first = self.first or saved
+            self.has_saved = True
             known = self._by_path.pop(saved.details.path, saved)
             self._by_path[saved.details.path] = max(saved, known, key=lambda one: one.time)
             if len(self._by_path) > _MOST_PATHS:

@@ -19,7 +19,7 @@ _BLOWN_UP = 3
 
 def with_checkpoint(run: Run, finding: Finding, wanted: str, losses: list[Finding]) -> Finding:
     """`wanted` is "last" or "best". `losses` are findings that say when the weights went bad."""
-    if run.checkpoints.first is None:
+    if not run.checkpoints.has_saved:
         return finding
     usable = run.checkpoints.usable()
     if wanted == "best":

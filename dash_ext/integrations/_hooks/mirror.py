@@ -1,5 +1,6 @@
 """Recording what a program sends to another tracker, without drawing two curves under one name."""
 
+import contextlib
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
@@ -125,11 +126,8 @@ def log(sender: Sender, values: Mapping[str, Any], step: int | None) -> None:
         own: value for name, value in values.items() if (own := _claim(state, sender, name, step))
     }
     if named:
-        _thread.is_mirroring = True
-        try:
+        with _mirroring():
             _runs.log(named, step, api.log)
-        finally:
-            _thread.is_mirroring = False
 
 
 def log_media(sender: Sender, values: Mapping[str, list[CopiedMedia]], step: int | None) -> None:
@@ -140,9 +138,15 @@ def log_media(sender: Sender, values: Mapping[str, list[CopiedMedia]], step: int
     if is_next and lifecycle.may_split():
         state = _mirrored(recorder := cast(RunRecorder, lifecycle.split()))
     named = {own: one for name, one in values.items() if (own := _claim(state, sender, name, step))}
+    with _mirroring():
+        recorder.log(named, step)
+
+
+@contextlib.contextmanager
+def _mirroring() -> Iterator[None]:
     _thread.is_mirroring = True
     try:
-        recorder.log(named, step)
+        yield
     finally:
         _thread.is_mirroring = False
 

@@ -1,6 +1,5 @@
 """Listening to a library's calls, which keep their arguments, results and exceptions."""
 
-import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator
@@ -9,19 +8,19 @@ from typing import Any, TypeVar, cast
 
 from dash_ext.capture.faults import Faults
 from dash_ext.capture.sessions.lifecycle import lifecycle
+from dash_ext.frameworks.replacements import Replacements
 
 Listener = Callable[..., None]
 Method = TypeVar("Method", bound=Listener)
 
 
-class Patches:
+class Patches(Replacements):
     """What has been changed in one library."""
 
     def __init__(self, library: str) -> None:
+        super().__init__()
         self._activity = f"recording {library}"
         self._faults = Faults()
-        self._undo: list[tuple[Any, str, Any, Any]] = []
-        self._is_active = True
 
     def listen(
         self,
@@ -44,13 +43,10 @@ class Patches:
                 self.tell(after, (result, *args), kwargs)
             return result
 
-        setattr(owner, name, listening)
-        # A run's own methods go with the run, which must not be kept alive for this.
-        if isinstance(owner, type | type(sys)):
-            self._undo.append((owner, name, original, listening))
+        self.make(owner, name, listening)
 
     def tell(self, listener: Listener, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if self._is_active:
+        if self.is_active:
             try:
                 listener(*args, **kwargs)
             except Exception as error:  # noqa: BLE001
@@ -59,15 +55,6 @@ class Patches:
     def failed(self, error: Exception) -> None:
         recorder = lifecycle.open_recorder()
         (self._faults if recorder is None else recorder.faults).failed(self._activity, error)
-
-    def remove(self) -> None:
-        """Where another tool has wrapped our function since, ours stays and only passes on."""
-        self._is_active = False
-        while self._undo:
-            owner, name, original, ours = self._undo.pop()
-            with contextlib.suppress(AttributeError):
-                if getattr(owner, name) is ours:
-                    setattr(owner, name, original)
 
 
 def guarded(library: str) -> Callable[[Method], Method]:

@@ -98,8 +98,7 @@ class Summariser:
         if len(parts) == 1:
             return parts[0]
         whole = merging.joined([one.summary for one in parts])
-        if whole.detail is not None:
-            whole = merging.coarsened(whole, *self._buckets(whole.keys, whole.curves["count"]))
+        whole = merging.coarsened(whole, *self._buckets(whole.keys, whole.curves["count"]))
         return _Span(sum(one.segments for one in parts), sum(one.length for one in parts), whole)
 
     def _is_cheap(self, summary: CurveSummary, rows_a_point: int) -> bool:

@@ -518,15 +518,19 @@ for name, later in (("backup", {}), ("weights", {"initial_epoch": 2})):
     except KeyboardInterrupt:
         with dash_ext.start(resume=name):
             fit(build(), DashCallback(), *backup, epochs=4, **later)
+            build().save(f"{name}.keras")
 """
 
 
 def test_keras_goes_back_to_its_checkpoint(tmp_path):
     code = KERAS.partition("unwatched =")[0] + KERAS_RESUMES
     run_script(tmp_path, code, KERAS_BACKEND="torch", KERAS_HOME=str(tmp_path))
-    recordings = map(dash_ext.open, dash_ext.sessions()["path"].to_pylist())
+    recordings = list(map(dash_ext.open, dash_ext.sessions()["path"].to_pylist()))
     steps = [[step for step, _ in standing("running/loss", one)] for one in recordings]
     assert steps == [list(range(12))] * 2
+    saved = [one.checkpoints()["path"].to_pylist() for one in recordings]
+    assert saved[0][0] == str(tmp_path / "backup" / "latest.weights.h5")
+    assert saved[1] == [str(tmp_path / "weights.keras")]
 
 
 # The torch backend takes one step for each execution.

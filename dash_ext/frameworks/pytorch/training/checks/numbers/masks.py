@@ -1,7 +1,6 @@
 """Attention masks that leave a query no key."""
 
 import math
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -63,11 +62,11 @@ def check_masked_softmax(loss: Any, model: Any, facts: PendingFacts) -> bool:
         rows = weights.detach().select(nodes.axis(first), 0).isnan().float().mean()
         # A NaN that reaches the loss is traced, and may have any cause.
         share = copy_of(rows * loss.detach().isfinite().all().to(rows.device))
-    stack, owner = locations.calls(), weakref.ref(model)
+    # The model may be gone by the time that the share has arrived.
+    subject, calls = next(_maskings(model), (type(model).__name__, locations.calls()))
 
     def conclude(arrived: Array) -> Iterator[Fact]:
-        if arrived > 0 and (alive := owner()) is not None:
-            subject, calls = next(_maskings(alive), (type(alive).__name__, stack))
+        if arrived > 0:
             location = locations.innermost(calls)
             yield MaskedRows(subject=subject, location=location, argument="", share=float(arrived))
 
