@@ -23,7 +23,7 @@ from dash_ext.records.units import format_bytes
 from dash_ext.store.files import liveness
 from dash_ext.store.files.layout import FEW_RANKS
 from dash_ext.store.files.oom_counter import OomCounter
-from dash_ext.store.write.worker_files import Files, WorkerFiles
+from dash_ext.store.write.worker_files import Files
 
 # In each cycle the thread writes all that is queued. This is the time from one to the next. A crash
 # loses it and the cycle's own time, which beside a busy interpreter is 5 ms for each GIL handover.
@@ -50,8 +50,6 @@ def _size(rows: Row | pa.RecordBatch) -> int:
 class Writer:
     def __init__(self, files: Files, metrics: MetricQueue, faults: Faults, world: int = 1) -> None:
         self.files = files
-        if isinstance(files, WorkerFiles):
-            files.holds_rows = True
         spacing = min(max(world / _RANKS_A_SECOND, liveness.BEAT_SECONDS), _LONGEST_SPACING)
         self._spacing = spacing if world > FEW_RANKS else 0.0
         # Gives what the heartbeat says about memory; the sampler sets it.

@@ -31,6 +31,8 @@ def is_open(assignment: Assignment) -> bool:
 class ReceivedFiles(WorkerFiles):
     """Goes on from whatever the folder holds, so a collector may die at any moment."""
 
+    holds_rows = False
+
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment.identity, assignment.worker, assignment.claim.world)
         # By table, the number of the next row that has not been written.

@@ -50,7 +50,7 @@ class Files(Protocol):
 class WorkerFiles:
     # Whether a segment's metrics stay in memory until it is compacted. Not where one process
     # writes for many workers.
-    holds_rows = False
+    holds_rows = True
 
     def __init__(self, identity: Identity, worker: Worker, world: int | None = None) -> None:
         self._world = world

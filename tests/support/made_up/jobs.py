@@ -41,6 +41,10 @@ def software(rank, **changes):
     return dataclasses.replace(report, **changes)
 
 
+class _RankFiles(WorkerFiles):
+    holds_rows = False
+
+
 class Job:
     """`odd` has, by rank, what is different in its software."""
 
@@ -50,7 +54,7 @@ class Job:
         layout.create_session(self.path, identity)
         self._created, self._random = identity.created, np.random.default_rng(0)
         workers = (layout.claim_worker(self.path, str(rank)) for rank in range(world))
-        self.files = [WorkerFiles(identity, worker, world) for worker in workers]
+        self.files = [_RankFiles(identity, worker, world) for worker in workers]
         names = tuple(f"layer{number}.weight" for number in range(TENSORS))
         size = 4096 * TENSORS
         model = Model("Net", "torch", size * world, size * world, size, TENSORS, 4 * size)
@@ -135,7 +139,7 @@ class Job:
         identity = self.files[0].identity
         self.close()
         workers = (layout.claim_worker(self.path, str(rank)) for rank in range(self.world))
-        self.files = [WorkerFiles(identity, worker, self.world) for worker in workers]
+        self.files = [_RankFiles(identity, worker, self.world) for worker in workers]
         self._created += int((self.steps - step) * STEP_SECONDS * 1e6)
         self.steps = step
         for rank in range(self.world):
