@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from dash_ext.records import columns
 from dash_ext.records.evidence import BY_NAME
+from dash_ext.records.evidence.checks import Silenced
 from dash_ext.records.evidence.memory import MemoryHolders
 from dash_ext.records.location import CodeFrame
 from dash_ext.records.status import Status
@@ -135,26 +136,41 @@ def encode(details: Any, name: str | None = None) -> Row:
     return {"kind": kind, "name": name, "details": json.dumps(dataclasses.asdict(details))}
 
 
-def is_routine(row: Row) -> bool:
-    """Whether a healthy rank has such events, so that another rank's would do in their place."""
-    if (row["kind"], row["name"]) == (_EVIDENCE, MemoryHolders.NAME):
-        look = json.loads(row["details"])
-        return not (look["growing"] or look["leftovers"])
-    return row["kind"] == _KINDS[StatusChange] and row["name"] in (Status.RUNNING, Status.FINISHED)
+def _record(row: Row) -> type | None:
+    return BY_NAME.get(row["name"]) if row["kind"] == _EVIDENCE else _BY_KIND.get(row["kind"])
+
+
+def likeness(row: Row) -> str | None:
+    """What another rank's event must share with this one to stand in for it, if any may."""
+    record, name, details = _record(row), row["name"], row["details"]
+    if record is MemoryHolders:
+        look = json.loads(details)
+        return None if look["growing"] or look["leftovers"] else MemoryHolders.NAME
+    if record in (Checkpoint, UserAlert):
+        return f"{name} {row['step']} {details}"
+    is_well = record is StatusChange and name in (Status.RUNNING, Status.FINISHED)
+    return f"{name} {details}" if is_well or record in (CheckpointRemoved, Silenced) else None
+
+
+def checked(fields: object, record: type[Details]) -> Details:
+    """Raises ValueError."""
+    # A process that only records need not import it.
+    import msgspec
+
+    try:
+        return msgspec.convert(fields, record, strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(error) from None
 
 
 def decode(batch: pa.RecordBatch, damage: list[str]) -> Iterator[Event[Any]]:
     """A malformed event is named in `damage`. One of an unknown kind is passed over."""
-    # A process that only records need not import it.
-    import msgspec
-
     for row in columns.to_rows(batch):
         kind, name = row["kind"], row["name"]
-        if record := BY_NAME.get(name) if kind == _EVIDENCE else _BY_KIND.get(kind):
+        if record := _record(row):
             try:
-                fields = json.loads(row["details"] or "{}")
-                details: Any = msgspec.convert(fields, record, strict=False)
-            except (ValueError, RecursionError, msgspec.ValidationError) as error:
+                details: Any = checked(json.loads(row["details"] or "{}"), record)
+            except (ValueError, RecursionError) as error:
                 damage.append(f"a malformed {kind} event, {name!r}, is left out: {error}")
                 continue
             header = row["worker_id"], row["attempt"], row["time"] or 0, row["step"]

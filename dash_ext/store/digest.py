@@ -76,7 +76,8 @@ class Digester:
                 if name is not None:
                     self._add(own.worker, name, *ends)
         for name, low, high in self._rows.ranks.extremes():
-            self._add("", name, math.nan, low, high)
+            if name in self._metrics:
+                self._add("", name, math.nan, low, high)
         metrics = {name: list(map(json.dumps, one[1:])) for name, one in self._metrics.items()}
         config = {name: _cut(text) for name, text in self._config.lines}
         strings = [name for name, value in flattened(self._config.values) if isinstance(value, str)]

@@ -47,9 +47,9 @@ class ComparedSession:
 
     def catch_up(self) -> object:
         """Read what is new, and return something that changes when the comparison would."""
-        info = self.info = self.archive.info()
         if self.metrics.rewound():
             self.curves = {}
+        info = self.info = self.archive.info(self.metrics.states)
         for cursor, add in self._readers:
             for batch in filter(len, cursor.read()):
                 add(batch)

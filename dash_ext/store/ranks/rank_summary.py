@@ -14,7 +14,7 @@ from dash_ext.records.columns import Array
 from dash_ext.records.structs import Row
 from dash_ext.store.files.layout import Worker
 from dash_ext.store.ranks.gathered_metrics import GatheredMetrics
-from dash_ext.store.ranks.reported import Reported, ReportReader
+from dash_ext.store.ranks.reported import Reported, ReportReader, fingerprint
 from dash_ext.store.ranks.worker_curves import WorkerCurves
 from dash_ext.store.summaries import encoding
 
@@ -22,7 +22,7 @@ from dash_ext.store.summaries import encoding
 _FEWEST_SHARING = 64
 # Of all its metrics, which keeps a heartbeat under 50 KB.
 _ALL_BINS = 3584
-_MOST_RESUMES = 8
+_MOST_RESUMES, _MOST_LIKENESSES = 8, 10_000
 
 
 class RankSummariser:
@@ -31,8 +31,11 @@ class RankSummariser:
         self._rows: Counter[str] = Counter()
         self._curves = WorkerCurves(sharing=max(world, _FEWEST_SHARING))
         self._reported, self._reports = Reported(), ReportReader()
-        # The names of its events, and the details of its resumes. None once it has had any other.
-        self._events: dict[str, list[Any]] | None = {"routine": [], "resumes": []}
+        # The columns of its reports that have a value.
+        self._filled: set[str] = set()
+        # Of its events. None is that of any for which no other rank's could stand in.
+        self._likenesses: set[str | None] = set()
+        self._resumes: list[object] = []
         self._described: dict[str, Any] = {}
 
     def add(self, table: str, batch: pa.RecordBatch) -> None:
@@ -45,31 +48,41 @@ class RankSummariser:
                 self._curves.add(GatheredMetrics([batch], [own]))
             elif table == "reports":
                 self._reports.add(batch, self._reported)
+                self._filled.update(
+                    n for n in batch.schema.names if batch[n].null_count < len(batch)
+                )
             elif table == "events":
                 for row in columns.to_rows(batch):
                     self._add_event(row)
             self._rows[table] += len(batch)
 
     def _add_event(self, row: Row) -> None:
-        if (known := self._events) and events.is_routine(row):
-            known["routine"] = sorted({*known["routine"], row["name"]})
-        elif known and row["kind"] == "resume" and len(known["resumes"]) < _MOST_RESUMES:
-            known["resumes"].append(json.loads(row["details"]))
+        if row["kind"] == "resume" and len(self._resumes) < _MOST_RESUMES:
+            self._resumes.append(json.loads(row["details"]))
         else:
-            self._events = None
+            is_full = len(self._likenesses) >= _MOST_LIKENESSES
+            self._likenesses.add(None if is_full else events.likeness(row))
 
     def described(self, written: dict[str, int]) -> dict[str, Any]:
         """By table, where it has seen just the rows that are `written`."""
-        found = {}
-        for table, describe in (
-            ("metrics", self._metrics),
-            ("reports", self._reported.described),
-            ("events", lambda: self._events),
-        ):
+        found, ways = (
+            {},
+            {"metrics": self._metrics, "reports": self._report, "events": self._events},
+        )
+        for table, describe in ways.items():
             if self._rows[table] == written.get(table, 0):
                 with contextlib.suppress(Exception):
                     found[table] = self._described[table] = self._described.get(table) or describe()
         return {table: one for table, one in found.items() if one}
+
+    def _report(self) -> dict[str, Any]:
+        return self._reported.described() | {"has": " ".join(sorted(self._filled))}
+
+    def _events(self) -> dict[str, Any] | None:
+        if None in self._likenesses:
+            return None
+        likenesses = sorted(filter(None, self._likenesses))
+        return {"likeness": fingerprint(likenesses), "resumes": self._resumes}
 
     def _metrics(self) -> dict[str, Any] | None:
         if self._curves.left_out:

@@ -19,6 +19,10 @@ from dash_ext.store.ranks.rank_facts import (
 _SOFTWARE = ("hostname", "pid", "frameworks", "environment", *VERSIONS)
 
 
+def fingerprint(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
 @dataclass(kw_only=True)
 class Reported:
     host: str | None = None
@@ -30,7 +34,7 @@ class Reported:
     facts: dict[str, Facts] = field(default_factory=dict)
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps(self.facts, sort_keys=True).encode()).hexdigest()[:16]
+        return fingerprint(self.facts)
 
     def described(self) -> dict[str, Any]:
         """As JSON. Most ranks have the same facts, so it has only their fingerprint."""

@@ -12,7 +12,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from dash_ext.records.columns import Array
-from dash_ext.records.events import Event, Resume
+from dash_ext.records.events import Event, Resume, checked
 from dash_ext.store.files.layout import Worker
 from dash_ext.store.files.liveness import read_heartbeat
 from dash_ext.store.ranks.rank_summary import MetricLayout, layouts
@@ -101,17 +101,18 @@ class SummarisedRanks:
     def _take_events(self, worker: str, summaries: list[_Summary]) -> int | None:
         """How many resumes it has had."""
         told = [one["events"] for one in summaries]
-        if not self._is_like_another(tuple(name for one in told for name in one["routine"])):
-            return None
         resumes = [(n, details) for n, one in enumerate(told) for details in one["resumes"]]
+        if not self._is_like_another((len(resumes), *(one["likeness"] for one in told))):
+            return None
         for attempt, details in resumes[self._unread["events"].get(worker, 0) :]:
-            self._resumes.add(Event(worker, attempt, 0, None, "", Resume(**details)))
+            self._resumes.add(Event(worker, attempt, 0, None, "", checked(details, Resume)))
         return len(resumes)
 
     def _take_reports(self, worker: str, summaries: list[_Summary]) -> _Summary | None:
         described: _Summary = summaries[-1]["reports"]
         Reported().take(described, {})
-        return described if self._is_like_another(described["facts"]) else None
+        fingerprint = described["facts"], described["has"], *described["models"]
+        return described if self._is_like_another(fingerprint) else None
 
     def _take_metrics(self, worker: str, summaries: list[_Summary]) -> list[_AttemptMetrics]:
         known = self._metrics.get(worker, [])[:-1]
@@ -136,15 +137,21 @@ class SummarisedRanks:
         needed, common = [], set()
         for worker, attempts in self._metrics.items():
             for one in attempts:
-                names = [] if id(one.layout) in common else [each.name for each in one.layout]
+                kind = id(one.layout), self._resumes.cut(worker, one.attempt, "")
+                names = [] if kind in common else self._begun_before_resumes(worker, one)
                 is_rare = self._selection.with_curves(worker, names)
                 if every or is_rare or not self._is_cut_cleanly(worker, one):
                     needed.append(worker)
                 else:
-                    common.add(id(one.layout))
+                    common.add(kind)
         for worker in needed:
             self._read_rows("metrics", worker)
         return bool(needed)
+
+    def _begun_before_resumes(self, worker: str, one: _AttemptMetrics) -> list[str]:
+        cuts = (self._resumes.cut(worker, one.attempt, metric.name) for metric in one.layout)
+        pairs = zip(one.layout, cuts, strict=True)
+        return [own.name for own, cut in pairs if cut is None or own.first << own.shift < cut]
 
     def _is_cut_cleanly(self, worker: str, one: _AttemptMetrics) -> bool:
         return not self._resumes.steps or (
@@ -177,7 +184,7 @@ class SummarisedRanks:
         alike = defaultdict(list)
         for one in itertools.chain(*self._metrics.values()):
             alike[id(one.layout)].append(one)
-        for ranks in alike.values():
+        for ranks in (ranks for ranks in alike.values() if ranks[0].layout):
             for metric, own in _by_metric(ranks):
                 yield metric.name, np.fmin.reduce(own[:, -3]), np.fmax.reduce(own[:, -2])
 

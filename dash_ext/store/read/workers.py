@@ -103,13 +103,14 @@ def _state(worker: Worker, beat: Heartbeat, silent: bool | None) -> WorkerState:
     folder, status = worker.folder, beat.status
     is_gone = status == Status.KILLED
     is_lost = is_gone or (status == Status.UNKNOWN and silent is not None)
-    is_cut_off = (is_lost or status == Status.INTERRUPTED) and not tells_all(worker, beat)
+    is_cut_off = status not in (Status.RUNNING, Status.FINISHED) and not tells_all(worker, beat)
+    has_died = is_lost or status == Status.INTERRUPTED
     return WorkerState(
         worker.worker_id,
         worker.attempt,
         status,
         beat.time,
-        _last_step(worker, beat) if is_cut_off else beat.step,
+        _last_step(worker, beat) if has_died and is_cut_off else beat.step,
         beat.memory,
         beat.world,
         terminated_at(folder, beat) if status == Status.INTERRUPTED else None,

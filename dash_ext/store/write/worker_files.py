@@ -109,10 +109,14 @@ class WorkerFiles:
         summary = self._rank.described(rows) if self._rank else {}
         if "metrics" in summary:
             # A rank that has closed writes no more.
-            growing = summary.keys() & rows if heartbeat.status == Status.RUNNING else ()
-            summary["sizes"] = dict(self._segments[table].end for table in growing)
+            growing = list(summary) if heartbeat.status == Status.RUNNING else []
+            summary["sizes"] = dict(map(self._end, growing))
         whole = dataclasses.replace(heartbeat, rows=rows, world=self._world, summary=summary)
         whole.write(self.worker.folder)
+
+    def _end(self, table: str) -> tuple[str, int]:
+        segment = self._segments.get(table)
+        return segment.end if segment else (layout.segment_name(table, 0, layout.LIVE), 0)
 
     def summarise(self) -> None:
         """Leave what a table of sessions needs, once every row is in its final file."""

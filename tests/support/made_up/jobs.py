@@ -92,9 +92,12 @@ class Job:
         self.files[rank].append(table, batch)
         self.files[rank].write()
 
+    def add(self, rank, table, rows):
+        self._write(rank, table, self._batch(table, rows))
+
     def event(self, rank, kind, name, when=0, **details):
         row = {"kind": kind, "name": name, "details": json.dumps(details)}
-        self._write(rank, "events", self._batch("events", [row | {"time": self._created + when}]))
+        self.add(rank, "events", [row | {"time": self._created + when}])
 
     def train(self, steps, ranks=None, slow=None, losses=None, beat=True):
         """`slow` and `losses` have, by rank, added seconds and the values to log."""
@@ -144,6 +147,7 @@ class Job:
         self.steps = step
         for rank in range(self.world):
             self.event(rank, "resume", "resume", step=step)
+            self.event(rank, "evidence", "silenced", rules=[])
 
     def close(self):
         for rank, files in enumerate(self.files):

@@ -1,16 +1,20 @@
 """A large job as its heartbeats tell it, held against its rows."""
 
+import shutil
 from unittest import mock
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from dash_ext.dashboard.comparison.compared_session import ComparedSession
 from dash_ext.dashboard.comparison.overview import Comparison
 from dash_ext.dashboard.curve_query import CurveQuery, answer
 from dash_ext.dashboard.parts import plain
 from dash_ext.dashboard.state import DashboardState
 from dash_ext.records import automatic, columns, tables
+from dash_ext.records.reports import Model, Parameter, Report
+from dash_ext.records.structs import to_row
 from dash_ext.store.digest import Digester
 from dash_ext.store.files import liveness
 from dash_ext.store.files.json_files import read_note, write_note
@@ -98,7 +102,7 @@ GROWING |= {"steps": 90, "seconds": 9, "bytes_per_step": 1 << 23, "nodes_gained"
         ("status", "failed", {"exception": "KeyError: 'x'"}, "KeyError"),
     ],
 )
-def test_a_rank_is_read_once_it_has_an_event_that_is_not_routine(job, kind, name, details, told):
+def test_a_rank_is_read_once_it_has_an_event_of_its_own(job, kind, name, details, told):
     def views(state):
         return plain(state.read("findings", "timeline", "memory", "workers", "summary"))
 
@@ -128,12 +132,77 @@ def test_of_a_job_that_is_lost_only_ranks_that_wrote_after_their_last_heartbeat_
     assert alert["text"] == "last words"
 
 
-def test_a_resumed_jobs_events_are_not_read(job):
+@pytest.mark.parametrize("steps_before", [0, 20])
+def test_a_copy_of_a_lost_job_has_the_rows_that_no_heartbeat_tells_of(tmp_path, steps_before):
+    job = Job(tmp_path, 20)
+    if steps_before:
+        job.train(steps_before)
+    for rank in range(job.world):
+        job.beat(rank, ago=900)
+    job.train(5, ranks=[13], losses={13: np.full(5, 99.0)}, beat=False)
+    job.abandon()
+    for path in (job.path, shutil.copytree(job.path, tmp_path / "copy")):
+        assert Digester(open_archive(path)).digest().metrics[automatic.LOSS][2] == "99.0"
+
+
+def test_a_job_in_which_only_rank_zero_logs_has_its_row_in_the_table(tmp_path):
+    job = Job(tmp_path, 20)
+    job.train(3, ranks=[0], losses={0: np.array([3.0, 1.0, 2.0])})
+    digest = Digester(open_archive(job.close())).digest()
+    assert (digest.metrics[automatic.LOSS], digest.config["lr"]) == (["2.0", "1.0", "3.0"], "0.1")
+
+
+@pytest.mark.parametrize("world", [8, 20])
+def test_what_only_the_last_rank_reports_is_compared_and_listed(tmp_path, world):
+    paths = []
+    for size in (10, 20):
+        job, head = Job(tmp_path, world), Model("Head", "torch", size, size, size, 1, 4 * size)
+        weight = Parameter("w", (size, 1), "float32", "gpu0", size, size, 4 * size, True)
+        owner = {"kind": "parameter", "model_name": "head", "revision": 0}
+        job.add(world - 1, "reports", [tables.report_row(Report(None, None, head, "head"))])
+        job.add(world - 1, "parameters", [owner | to_row(weight)])
+        job.add(world - 2, "reports", [{"kind": "report", "seen_config": '{"depth": 3}'}])
+        job.train(1)
+        paths.append(job.close())
+    (models,) = (s for s in Comparison(paths).part()["differences"] if "Model" in s["title"])
+    assert len(models["rows"]) == 3
+    assert Digester(open_archive(paths[0])).digest().config["depth"] == "3"
+
+
+def test_ranks_whose_values_of_a_metric_are_all_abandoned_do_not_hide_anothers(tmp_path):
+    job, point = Job(tmp_path, 20), [{"step": 8, "name": "val", "value": 1.0}]
+    job.train(10)
+    for rank in range(6, 12):
+        job.add(rank, "metrics", point)
+    job.resume(5)
+    job.add(15, "metrics", point)
+    job.train(10)
+    (session := ComparedSession(job.close())).catch_up()
+    assert session.curves["val"].worker == "15"
+
+
+def test_a_real_rank_that_is_resumed_has_its_events_in_its_heartbeat(tmp_path):
+    code = """
+    import dash_ext
+    with dash_ext.start("job", resume=RESUME, step=STEP) as session:
+        session.log({"loss": 1.0})
+    """
+    for resume, step in (("None", "0"), ("'job'", "7")):
+        own = code.replace("RESUME", resume).replace("STEP", step)
+        run_script(tmp_path, own, RANK="9", WORLD_SIZE="32")
+    (file,) = tmp_path.glob(f"dash_sessions/*/workers/9.1/{liveness.HEARTBEAT_FILE}")
+    assert [one["step"] for one in read_note(file)["summary"]["events"]["resumes"]] == [7]
+
+
+def test_of_ranks_that_save_and_resume_together_few_have_their_events_read(job):
+    for rank in range(WORLD):
+        job.event(rank, "checkpoint", "checkpoint", path="all", bytes=5)
     job.resume(64)
     job.train(10)
     live = DashboardState(open_archive(job.path))
     assert counting_rows(lambda: live.read("workers"))[1] < WORLD / 2
     assert_same(shown(live)["across"], from_rows(job)["across"])
+    assert [one["path"] for one in live.read("timeline")["timeline"]["checkpoints"]] == ["all"]
 
 
 def test_the_table_and_a_comparison_read_few_ranks_and_have_the_same_answers(job, tmp_path):
@@ -224,7 +293,7 @@ def test_a_metric_that_has_not_been_logged_since_a_resume_is_no_nan(job):
         lambda own: own["metrics"].update(layout=[5, "AAAA"]),
         lambda own: own["metrics"].update(broken={automatic.LOSS: ["a"] * 6}),
         lambda own: own["reports"].update(devices=[1]),
-        lambda own: own["events"].update(resumes=[{"step": "one", "names": 2}]),
+        lambda own: own["events"].update(resumes=[{"step": "one"}]),
     ],
 )
 def test_a_rank_without_a_sound_summary_is_read(job, spoil):
