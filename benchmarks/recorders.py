@@ -15,7 +15,8 @@ from pathlib import Path
 from benchmarks.timing import verdict
 
 NAMES = [f"metric_{n}" for n in range(10)]
-ROUNDS, CALLS, READ_CALLS = 5, 20_000, 100_000
+# A shared machine has a fast and a slow state, and the median of a few rounds falls on either.
+ROUNDS, CALLS, READ_CALLS = 15, 20_000, 100_000
 OFFLINE = {
     "HF_HUB_OFFLINE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -154,7 +155,7 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 figures.append(apart("write", name, folder, CALLS // (10 if name[0] == "T" else 1)))
     for name, figures in runs.items():
-        found[name] = {key: statistics.median(run[key] for run in figures) for key in figures[0]}
+        found[name] = {key: statistics.mean(run[key] for run in figures) for key in figures[0]}
         with tempfile.TemporaryDirectory() as folder:
             found[name]["bytes"] = apart("write", name, folder, READ_CALLS)["bytes"]
             found[name] |= apart("read", name, folder)
@@ -187,7 +188,7 @@ def logging_tensors():
         for way, figures in ways.items():
             with tempfile.TemporaryDirectory() as folder:
                 figures.append(apart("write", "dash_ext", folder, CALLS, way)["caller"])
-    ours, floats, items = map(statistics.median, ways.values())
+    ours, floats, items = map(statistics.mean, ways.values())
     print(f"  ten CPU tensors cost the caller {ours:.1f} µs")
     for what, other in (("their .item() calls alone", items), ("those and a log", floats)):
         ratio = ours / other

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 import struct
 import threading
 import time
@@ -27,6 +28,7 @@ MAX_NAMES = 100_000
 _MAX_LAYOUTS, _MAX_SPELLINGS = 4096, 64
 # With this many calls queued, or this many values, `log` waits for the writer to catch up.
 _BACKLOG_CALLS, _BACKLOG_VALUES = 8192, 1 << 18
+_BATCH_VALUES = 1 << 14
 # What a queued call takes in memory, and each of its values.
 _CALL_BYTES, _VALUE_BYTES = 200, 8
 # A value that has not come from its device by then never will: the device has failed.
@@ -202,8 +204,8 @@ class MetricQueue:
             self.counter.count(thread, self._spelling(layout).codes, calls)
 
     def _batches(self, fields: list[Any]) -> Iterator[pa.RecordBatch]:
-        """In pieces, since after a long stall the names could overflow a column's offsets."""
-        size = self.calls.most_fields
+        """In pieces that fit the processor's cache, and whose names fit a column's offsets."""
+        size = FIELDS * max(1, _BATCH_VALUES // self._widest)
         return (self._batch(fields[start : start + size]) for start in range(0, len(fields), size))
 
     def _batch(self, fields: list[Any]) -> pa.RecordBatch:
@@ -290,8 +292,9 @@ class MetricQueue:
         """Fill in the missing steps, a run of like calls at a time, and return the highest."""
         row, call, highest = 0, 0, NO_STEP
         kinds = zip(layouts, threads, map(NO_STEP.__eq__, steps), strict=True)
-        for (layout, thread, is_missing), run in itertools.groupby(kinds):
-            calls, codes = len(list(run)), self._spelling(layout).codes
+        for kind, run in itertools.groupby(kinds):
+            layout, thread, is_missing = kind
+            calls, codes = operator.countOf(run, kind), self._spelling(layout).codes
             end, call = row + calls * len(codes), call + calls
             if is_missing:
                 firsts = self.counter.count(thread, codes, calls)

@@ -83,18 +83,18 @@ class BlockPlace(NamedTuple):
 
 
 class Sealer:
-    """Turns record batches into the bytes of an IPC stream or, if `finished`, a zstd IPC file.
+    """Turns record batches into the bytes of an IPC stream or, if `finished`, an IPC file.
 
     `sample` gives the schema and, for dictionary columns, the dictionaries of all batches.
     """
 
-    def __init__(self, sample: pa.RecordBatch, *, finished: bool) -> None:
+    def __init__(self, sample: pa.RecordBatch, *, finished: bool, compresses: bool = False) -> None:
         self._sink = _Buffer()
         self._empty = sample.slice(0, 0)
         self._offset = 0
         self.rows = 0
         options = pa.ipc.IpcWriteOptions(
-            compression="zstd" if finished else None, use_threads=False
+            compression="zstd" if compresses else None, use_threads=False
         )
         create = pa.ipc.new_file if finished else pa.ipc.new_stream
         # Or each of a batch's many small writes would take the GIL from the training thread.

@@ -23,15 +23,17 @@ from dash_ext.store.summaries.summariser import Summariser
 _REPETITIVE = ("name", "device", "unit", "source")
 # The most that one damaged byte can cost, and large enough for zstd to do well.
 _BLOCK_ROWS = 1 << 16
+# Each buffer is compressed by itself. A report's hundreds would take long, and not shrink.
+_FEWEST_COMPRESSED_BYTES = 16 << 10
 # To show one picture, its whole block is read.
 _MEDIA_BLOCK_BYTES = 1 << 20
 
 
 class SealedFile:
-    """The bytes of a compressed IPC file, a block at a time."""
+    """The bytes of an IPC file, a block at a time."""
 
-    def __init__(self, sample: pa.RecordBatch) -> None:
-        self._sealer = Sealer(sample, finished=True)
+    def __init__(self, sample: pa.RecordBatch, *, compresses: bool = True) -> None:
+        self._sealer = Sealer(sample, finished=True, compresses=compresses)
         self.opening = self._sealer.opening()
         self.blocks: list[BlockPlace] = []
         self._media: list[pa.RecordBatch] = []
@@ -91,12 +93,13 @@ def compact(
 ) -> bool:
     """Replace `live`, if it has rows. At every moment one of the two files is whole.
 
-    `held` are its rows, if they are still in memory.
+    `held` are its rows, if they are still in memory. The list is emptied, to free that.
     """
     if not (batches := held or _read(live, table)):
         return False
     # Arrow's own pool would fetch huge pages for this one copy, at many times its cost.
     rows = pa.concat_batches(batches, pa.system_memory_pool())
+    batches.clear()
     arrays = [
         columns.encoded(column) if name in _REPETITIVE else column
         for name, column in zip(rows.schema.names, rows.columns, strict=True)
@@ -104,7 +107,8 @@ def compact(
     rows = pa.RecordBatch.from_arrays(arrays, rows.schema.names, metadata=rows.schema.metadata)
     whole = tables.complete(rows, table, metadata.read_labels(rows.schema, live.name))
     target = live.with_suffix(COMPACTED)
-    sealed, curves = SealedFile(rows), summariser.add(whole, 1, is_last=is_last)
+    sealed = SealedFile(rows, compresses=rows.nbytes >= _FEWEST_COMPRESSED_BYTES)
+    curves = summariser.add(whole, 1, is_last=is_last)
     blocks = itertools.chain(
         [sealed.opening], sealed.rows(table, whole, rows), sealed.ending(curves)
     )

@@ -14,6 +14,8 @@ from dash_ext.store.files.layout import LIVE, Worker
 SEGMENT_BYTES = 8 << 20
 # More batches would take far more memory than their rows.
 _MOST_HELD = 1024
+# A block ends once it has this much. Its bytes are a copy, and a small one's memory is used again.
+_BLOCK_BYTES = 512 << 10
 
 
 class SegmentWriter:
@@ -76,12 +78,13 @@ class SegmentWriter:
                 self._file = io.FileIO(self._path(), "x")
                 self._unwritten += self._sealer.opening()
             if not self._unwritten:
-                waiting = self._waiting
-                batch = waiting[0] if len(waiting) == 1 else pa.concat_batches(waiting)
+                taken, size = self._next_block()
+                batch = taken[0] if len(taken) == 1 else pa.concat_batches(taken)
                 self._unwritten = self._sealer.block(self._table, batch)
                 self._unwritten_rows = len(batch)
                 self._hold(batch)
-                self._waiting, self._waiting_size = [], 0
+                del self._waiting[: len(taken)]
+                self._waiting_size -= size
             # After a failure this goes on in mid-block, so readers never see a hole.
             if not self._in_place:
                 self._file.seek(self._size)
@@ -93,6 +96,12 @@ class SegmentWriter:
             if not self._unwritten:
                 self.written_rows += self._unwritten_rows
                 self._unwritten_rows = 0
+
+    def _next_block(self) -> tuple[list[pa.RecordBatch], int]:
+        size = count = 0
+        while count < len(self._waiting) and size < _BLOCK_BYTES:
+            size, count = size + self._waiting[count].get_total_buffer_size(), count + 1
+        return self._waiting[:count], size
 
     def _hold(self, batch: pa.RecordBatch) -> None:
         if self.held is not None and len(self.held) < _MOST_HELD:

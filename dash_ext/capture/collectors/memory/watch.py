@@ -52,7 +52,7 @@ class MemoryWatch:
         self._ahead, self._is_new_cell = 0, False
         self._leftovers: list[HeldMemory] = []
         self._interrupted = False
-        self._written: object = [[], [], [], []]
+        self._written: object = [], 0, []
 
     def begin_cell(self) -> None:
         self._growths.begin_cell()
@@ -158,15 +158,13 @@ class MemoryWatch:
         growing, leftovers = self._growths.growing(), self._leftovers
         growing = [replace(row, since=max(0, row.since - self._ahead)) for row in growing]
         is_listed = growing or sum(one.bytes.total() for one in found.holders) >= _LISTED_BYTES
-        holders = largest(found) if is_listed else []
-        listed = [row for row in holders if exact or row.bytes >= _LISTED_BYTES]
-        state: list[object] = [[row.freed for row in growing]]
-        state += [
-            [(row.name, row.device, _rounded(row.bytes, exact)) for row in rows]
-            for rows in (growing, leftovers, listed)
-        ]
+        least = math.inf if not is_listed else 0 if exact else _LISTED_BYTES
+        sizes = [(row.name, row.device, row.bytes) for row in (*growing, *leftovers)]
+        sizes += [(h.name, d, n) for h in found.holders for d, n in h.bytes.items() if n >= least]
+        rounded = [(name, device, _rounded(size, exact)) for name, device, size in sizes]
+        state = [row.freed for row in growing], len(leftovers), rounded
         if state != self._written:
-            self._written = state
+            self._written, holders = state, largest(found) if is_listed else []
             self._writer.event(
                 MemoryHolders(holders, growing, leftovers, found.complete, self._interrupted)
             )
