@@ -150,7 +150,7 @@ class DashboardState:
         elif name == "layers":
             state = (tables.split_by, *(one.time for one in self._run.evidence(NonFiniteOrigin)))
         elif name in ("findings", "health", "workers") and len(states) > 1:
-            state = tuple((one.status, one.updated, _suspicion(one)) for one in states)
+            state = (sum(hash((one.status, one.updated, _suspicion(one))) for one in states),)
         elif name in ("findings", "health", "workers"):
             state = (info.status, info.state, info.step, *map(_suspicion, states))
         return f"{self._id}-{sum(tables.rows[table] for table in PARTS[name])}-{hash(state):x}"

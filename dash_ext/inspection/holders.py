@@ -4,7 +4,6 @@ Variables and attributes have names; all that is inside a container counts for t
 Tensors claim before graphs do, so a graph is not charged the weights or data that it refers to.
 """
 
-import gc
 import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 from dash_ext.frameworks.protocol import Allocation, Framework
 from dash_ext.frameworks.variables import Named, attributes
-from dash_ext.inspection import contents, scopes
+from dash_ext.inspection import contents, garbage_collection, scopes
 from dash_ext.inspection.contents import Kind
 from dash_ext.records.memory import ACTIVATIONS, GRADIENTS, OPTIMIZER, OTHER, WEIGHTS
 
@@ -80,13 +79,8 @@ class _HeldAllocation:
 
 def find_holders(effort: Effort, error: BaseException | None = None) -> Holders:
     # Our short-lived objects would set off a full collection, which takes longer than any look.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with garbage_collection.paused():
         return _search(effort, error)
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _search(effort: Effort, error: BaseException | None) -> Holders:

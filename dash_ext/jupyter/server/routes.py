@@ -12,6 +12,7 @@ from dash_ext.aggregates.frames import pack
 from dash_ext.dashboard import curve_query, tensors
 from dash_ext.dashboard.state import PARTS
 from dash_ext.display import assets, static_comparison, static_view
+from dash_ext.inspection import garbage_collection
 from dash_ext.jupyter.kernel import bundles
 from dash_ext.jupyter.server import session_routes
 from dash_ext.jupyter.server.handler import Handler, ReadingHandler
@@ -42,8 +43,11 @@ class _FrameRoute(ReadingHandler):
             raise web.HTTPError(400, f"the parts are {', '.join(PARTS)}")
         target, continued = list(map(self.argument, _TARGET)), self.argument("continued")
         path, dashboard = self.library.dashboard(*target)
-        parts = dashboard.continuations(have) if continued else dashboard.changes(have, have)
-        return pack({"path": path, "alive": self.library.is_alive(*target[1:3]), "parts": parts})
+        alive = self.library.is_alive(*target[1:3])
+        # Each of a large job's ranks brings some dozens of objects.
+        with garbage_collection.paused():
+            parts = dashboard.continuations(have) if continued else dashboard.changes(have, have)
+            return pack({"path": path, "alive": alive, "parts": parts})
 
 
 class _PictureRoute(ReadingHandler):
