@@ -119,7 +119,11 @@ def test_accumulated_losses_add_up_and_passes_that_were_cleared_do_not(to_none):
 
 @pytest.mark.parametrize("fused", [False, pytest.param(True, marks=pytest.mark.torch_from("2.4"))])
 @pytest.mark.parametrize("unscale", [False, True])
-def test_a_scalers_factor_is_taken_out_and_its_skipped_steps_are_counted(fused, unscale):
+def test_a_scalers_factor_is_taken_out_and_its_skipped_steps_are_counted(
+    fused, unscale, monkeypatch
+):
+    # Or a slow moment would decide which steps get a norm.
+    monkeypatch.setattr(lifecycle.latest.collectors.health._allowances[1], "seconds", 60)
     dash_ext.configure(layer_budget=1)
     model, (x, y), losses, norms = mlp(), data(), [], []
     optimizer = torch.optim.Adam(model.parameters(), fused=fused)
