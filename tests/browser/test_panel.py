@@ -40,6 +40,8 @@ def test_launcher_and_palette_open_the_panel_which_lists_sessions(lab):
         ".lm-TabBar-tabCloseIcon"
     ).click()
     expect(lab.panel).to_have_count(0)
+    # The launcher takes the focus, which would close the palette.
+    lab.page.wait_for_function("document.activeElement.closest('.jp-MainAreaWidget')")
     lab.command("apputils:activate-command-palette")
     lab.page.locator(".lm-CommandPalette-input").fill("training dash")
     lab.page.locator(".lm-CommandPalette-item", has_text="Open Training Dashboard").click()
