@@ -65,10 +65,8 @@ class RankSummariser:
 
     def described(self, written: dict[str, int]) -> dict[str, Any]:
         """By table, where it has seen just the rows that are `written`."""
-        found, ways = (
-            {},
-            {"metrics": self._metrics, "reports": self._report, "events": self._events},
-        )
+        ways = {"metrics": self._metrics, "reports": self._report, "events": self._events}
+        found = {}
         for table, describe in ways.items():
             if self._rows[table] == written.get(table, 0):
                 with contextlib.suppress(Exception):

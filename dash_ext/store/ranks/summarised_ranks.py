@@ -82,9 +82,8 @@ class SummarisedRanks:
             return []
         known = self._earlier.setdefault(state.worker_id, [])
         for attempt in range(len(known), state.attempt):
-            beat = read_heartbeat(
-                (worker := Worker(self._session, state.worker_id, attempt)).folder
-            )
+            worker = Worker(self._session, state.worker_id, attempt)
+            beat = read_heartbeat(worker.folder)
             known.append(beat.summary if beat and tells_all(worker, beat) else {})
         return known
 
